@@ -1,0 +1,15 @@
+import os
+from pathlib import Path
+
+import jax
+
+# Two devices, so that sharded sweeps and parallel chains are really tested.
+jax.config.update("jax_num_cpu_devices", 2)
+jax.config.update("jax_enable_x64", True)
+
+# Many tests compile the same programs, and commands must not write to the user's own cache.
+CACHE = Path(__file__).parents[1] / ".pytest_cache" / "compiled"
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(CACHE))
+jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+os.environ.setdefault("MPLBACKEND", "agg")
