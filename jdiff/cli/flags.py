@@ -1,0 +1,63 @@
+"""The arguments that `compare` and `fit` share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from jdiff.tables.options import ReadOptions
+
+
+def _option(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, show_default=False)
+
+
+File = Annotated[
+    str,
+    typer.Argument(metavar="FILE", help="A CSV, TSV, Parquet or xlsx file; - is standard input."),
+]
+Time = Annotated[
+    str | None, _option("--time", "COL", "The column of times; 'none' takes the rows in order.")
+]
+By = Annotated[str | None, _option("--by", "COL", "The column that tells several series apart.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+
+_READ_FLAGS = [
+    ("sep", str, "CHAR", "The character between cells, or tab or space."),
+    ("decimal", str, "MARK", "The decimal mark: . or ,"),
+    ("encoding", str, "NAME", "The file's encoding, if it is not UTF-8."),
+    ("sheet", str, "NAME", "The sheet of a workbook."),
+    ("header_row", int, "N", "The row of column names; 0 if there is none."),
+    ("date_order", str, "ORDER", "How to read 01/02/24: dmy, mdy or ymd."),
+    ("time_format", str, "FORMAT", "A strptime format for the times, such as %Y%m%d."),
+    ("missing", list[str], "TEXT", "A further spelling of a missing value; repeatable."),
+    ("duplicates", str, "RULE", "For several rows at one time: first, last, mean or sum."),
+]
+
+
+def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reader's flags, which reach it as one argument, `read_options`."""
+
+    @functools.wraps(command)
+    def with_flags(**arguments: Any) -> None:
+        flags = {name: arguments.pop(name) for name, *_ in _READ_FLAGS}
+        given = {name: value for name, value in flags.items() if value is not None}
+        command(**arguments, read_options=ReadOptions(**given))
+
+    own = inspect.signature(command, eval_str=True).parameters.values()
+    parameters = [parameter for parameter in own if parameter.name != "read_options"]
+    for name, kind, metavar, text in _READ_FLAGS:
+        option = _option("--" + name.replace("_", "-"), metavar, text)
+        parameters.append(
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=None,
+                annotation=Annotated[kind | None, option],  # type: ignore[operator]
+            )
+        )
+    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_flags

@@ -1,0 +1,75 @@
+"""Results go to standard output; notes and progress go to standard error."""
+
+import json
+import math
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+from jdiff.text import printable
+
+
+def show(result: object = "") -> None:
+    """Print a result or some text on standard output."""
+    _write(result, sys.stdout)
+
+
+def note(message: object) -> None:
+    """Print on standard error, which leaves a JSON document on standard output whole."""
+    _write(message, sys.stderr)
+
+
+def _write(content: object, stream: TextIO) -> None:
+    text = "\n".join(map(printable, str(content).split("\n")))
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def print_json(document: Any) -> None:
+    """Print strict JSON. Arrays become lists, dates become text, NaN and infinity become null."""
+    print(json.dumps(_plain(document), allow_nan=False), flush=True)
+
+
+def _plain(item: Any) -> Any:
+    if item is None or isinstance(item, str | int):
+        return item
+    if isinstance(item, float):
+        return item if math.isfinite(item) else None
+    if isinstance(item, Mapping):
+        return {str(key): _plain(value) for key, value in item.items()}
+    if isinstance(item, list | tuple | range):
+        return [_plain(value) for value in item]
+    if hasattr(item, "tolist"):
+        return _plain((item.astype(str) if item.dtype.kind in "mM" else item).tolist())
+    return item.isoformat() if hasattr(item, "isoformat") else str(item)
+
+
+@contextmanager
+def progress(description: str, total: float | None = None) -> Iterator[Callable[..., None]]:
+    """A bar with the time left, shown only in a terminal. Yields `update(done, total=None)`."""
+    if not sys.stderr.isatty():
+        yield lambda done, total=None: None
+        return
+
+    from rich.console import Console
+    from rich.progress import (
+        BarColumn,
+        Progress,
+        TaskProgressColumn,
+        TextColumn,
+        TimeRemainingColumn,
+    )
+
+    with Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=4,
+    ) as bar:
+        task = bar.add_task(printable(description), total=total)
+        yield lambda done, total=None: bar.update(task, completed=done, total=total)

@@ -1,0 +1,5 @@
+"""Users' files: one reader for `compare`, `fit` and configs."""
+
+from jdiff.tables.options import ReadOptions
+
+__all__ = ["ReadOptions"]

@@ -1,0 +1,66 @@
+"""The settings that resolve what a file leaves open. Importing this needs no pandas."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from jdiff.errors import InputError
+from jdiff.text import quoted
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+Duplicates = Literal["first", "last", "mean", "sum"]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a file. What is left as None is taken from the file, where that is certain.
+
+    Attributes:
+        sep: The character between cells, or "tab" or "space".
+        decimal: The decimal mark, "." or ",".
+        encoding: The encoding of a text file.
+        sheet: The name of a workbook's sheet.
+        header_row: The row of column names, counted from 1; 0 if there is none.
+        date_order: The order of day, month and year in dates such as 01/02/2024.
+        time_format: A `strptime` format for the time column.
+        missing: Further spellings of a missing value.
+        duplicates: What becomes of several rows at one time.
+    """
+
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
+    header_row: int | None = None
+    date_order: DateOrder | None = None
+    time_format: str | None = None
+    missing: Sequence[str] = ()
+    duplicates: Duplicates | None = None
+
+    def __post_init__(self) -> None:
+        for flag, value, choices in [
+            ("--decimal", self.decimal, (".", ",")),
+            ("--date-order", self.date_order, get_args(DateOrder)),
+            ("--duplicates", self.duplicates, get_args(Duplicates)),
+        ]:
+            if value is not None and value not in choices:
+                allowed = ", ".join(map(quoted, choices))
+                raise InputError(f"{flag} is {quoted(value)}, but must be one of {allowed}.")
+        mark = self.separator
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
+            raise InputError(f"--sep is {quoted(mark)}, but must be one character, tab or space.")
+        if self.header_row is not None and self.header_row < 0:
+            raise InputError("--header-row counts from 1, and 0 means that there is no header.")
+        try:
+            "".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise InputError(
+                f"--encoding {quoted(self.encoding)} is unknown. Try cp1252, latin-1 or utf-16."
+            ) from None
+        missing = [self.missing] if isinstance(self.missing, str) else self.missing
+        object.__setattr__(self, "missing", tuple(missing))
+
+    @property
+    def separator(self) -> str | None:
+        """`sep` as a character."""
+        return {"tab": "\t", r"\t": "\t", "space": " "}.get(self.sep or "", self.sep)

@@ -1,0 +1,79 @@
+"""Users' text stays text, wherever it is written."""
+
+import hashlib
+import os
+import re
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Control characters, line separators, marks that reorder a line, and undecodable bytes.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_STARTS_A_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+_WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
+_LONGEST_NAME = 50  # characters of up to 4 bytes, within the 255 bytes that file systems allow
+
+
+def printable(text: object) -> str:
+    """One line that cannot steer a terminal: control characters become their escapes."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def quoted(text: object) -> str:
+    """A name or a cell as a message cites it: in quotes, printable and short."""
+    text = str(text)
+    return f"'{printable(text if len(text) <= 60 else text[:57] + '...')}'"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count and its regular noun, such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def figure_label(text: object) -> str:
+    """A label that matplotlib neither typesets as mathematics nor leaves out of a legend."""
+    label = printable(text).replace("$", r"\$")
+    return "\N{ZERO WIDTH SPACE}" + label if label.startswith("_") else label
+
+
+def file_name(text: object) -> str:
+    """One path component, without a suffix. Different texts get different names."""
+    text = str(text)
+    name = re.sub(r"[^\w\-]+", "_", text).strip("_-")[:_LONGEST_NAME]
+    return name if name == text != "" and not _WINDOWS_DEVICE.fullmatch(name) else _tag(name, text)
+
+
+def netcdf_name(text: object) -> str:
+    """A legal name for a netCDF variable or dimension. Different texts get different names."""
+    text = str(text)
+    name = re.sub(r"^\W+", "", printable(text).replace("/", "_"))[:_LONGEST_NAME].rstrip()
+    return name if name == text != "" else _tag(name, text)
+
+
+def _tag(name: str, original: str) -> str:
+    digest = hashlib.sha256(original.encode(errors="backslashreplace")).hexdigest()[:8]
+    return f"{name}_{digest}" if name else digest
+
+
+def write_csv(
+    frame: "pd.DataFrame", path: str | os.PathLike[str] | None = None, index: bool = True
+) -> str | None:
+    """Write CSV in which a spreadsheet finds no formula. Without a path, return the text."""
+    safe = frame.rename(index=_as_text, columns=_as_text)
+    safe = safe.rename_axis(
+        index=[_as_text(name) for name in frame.index.names],
+        columns=[_as_text(name) for name in frame.columns.names],
+    )
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind in "OU":
+            safe.isetitem(position, frame.iloc[:, position].map(_as_text))
+    return safe.to_csv(path, index=index)
+
+
+def _as_text(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    # A spreadsheet in another locale splits at these, and reads what follows as a new cell.
+    cell = re.sub(r"([;\t\r\n]\s*)(?=\"*[=+\-@])", r"\1'", cell)
+    return "'" + cell if _STARTS_A_FORMULA.match(cell) else cell

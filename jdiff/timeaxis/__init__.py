@@ -1,0 +1,28 @@
+"""Users' times as the mathematics needs them: as elapsed time, or as steps on a regular grid.
+
+Pandas is imported only when the times are not plain numbers.
+"""
+
+from jdiff.timeaxis.grid import MAX_STEPS, Grid, regular_grid
+from jdiff.timeaxis.times import (
+    Elapsed,
+    Times,
+    as_times,
+    describe_duration,
+    describe_time,
+    elapsed,
+    ticks,
+)
+
+__all__ = [
+    "MAX_STEPS",
+    "Elapsed",
+    "Grid",
+    "Times",
+    "as_times",
+    "describe_duration",
+    "describe_time",
+    "elapsed",
+    "regular_grid",
+    "ticks",
+]

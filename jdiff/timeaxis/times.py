@@ -1,0 +1,134 @@
+"""Any kind of time as elapsed time in float64, and times and durations in words."""
+
+import datetime
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from jdiff.errors import InputError
+from jdiff.text import quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Times: TypeAlias = "np.ndarray | pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex"
+
+_PERIODS_A_YEAR = {"Y": 1, "Q": 4, "M": 12}
+_DAYS_A_YEAR = 365.25
+# Each unit in days, and how many of it there must be before a duration is told in it.
+_SPOKEN_UNITS = [
+    ("year", _DAYS_A_YEAR, 1),
+    ("month", _DAYS_A_YEAR / 12, 2),
+    ("day", 1, 1),
+    ("hour", 1 / 24, 1),
+    ("minute", 1 / 1440, 1),
+    ("second", 1 / 86400, 0),
+]
+
+
+class Elapsed(NamedTuple):
+    """Time since the earliest time, and its unit: "days", "years", or None for plain numbers."""
+
+    values: np.ndarray
+    unit: str | None
+
+
+def as_times(times: Any) -> Times:
+    """An array of numbers, or a pandas index of dates, periods or durations."""
+    if getattr(getattr(times, "dtype", None), "kind", "i") in "iuf":
+        numbers = np.asarray(times)
+        if numbers.dtype.kind in "iuf":
+            return numbers
+    if np.ndim(times) != 1:
+        raise InputError("Times that are not numbers must be one sequence, shared by all series.")
+
+    import pandas as pd
+
+    index = pd.Index(times)
+    if isinstance(index, pd.CategoricalIndex):
+        index = pd.Index(np.asarray(index))
+    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
+        return index
+    held = index.dropna().inferred_type
+    try:
+        if held in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
+            return np.asarray(pd.to_numeric(index))
+        if held in ("period", "timedelta", "timedelta64"):
+            return (pd.PeriodIndex if held == "period" else pd.TimedeltaIndex)(index)
+        if held in ("date", "datetime", "datetime64", "string"):
+            zoned = {pd.Timestamp(time).tzinfo for time in index.dropna()}
+            if None not in zoned or len(zoned) == 1:
+                return pd.to_datetime(index, format="ISO8601", utc=len(zoned) > 1)
+    except (ValueError, TypeError):
+        pass
+    raise InputError(
+        f"The times start with {quoted(index[0])}, but must be all numbers, dates, periods or "
+        "durations. Parse text with pandas.to_datetime, and give all dates a time zone or none."
+    )
+
+
+def ticks(times: Times) -> np.ndarray:
+    """Numbers that order and space the times exactly: integers for all but floats."""
+    return times if isinstance(times, np.ndarray) else times.array.asi8
+
+
+def since_earliest(numbers: np.ndarray) -> np.ndarray:
+    """Integers less their minimum, as uint64, in which no difference overflows."""
+    return numbers.astype(np.uint64) - numbers.min().astype(np.uint64)
+
+
+def elapsed(times: Any) -> Elapsed:
+    """Time since the earliest time, in the order given. A missing time gives NaN.
+
+    Differences are taken before the cast to float64, so nanosecond timestamps lose nothing.
+    Dates and durations are counted in days; monthly, quarterly and yearly periods in years.
+    """
+    times = as_times(times)
+    unit, ticks_a_unit = None, 1.0
+    if isinstance(times, np.ndarray):
+        known = np.isfinite(times)
+    else:
+        known = ~times.isna()
+        if times.dtype.kind not in "mM":
+            code = times.freqstr.lstrip("0123456789").split("-")[0]
+            if code in _PERIODS_A_YEAR:
+                unit, ticks_a_unit = "years", _PERIODS_A_YEAR[code]
+            else:
+                times = times.to_timestamp()
+        if unit is None:
+            unit, ticks_a_unit = "days", np.timedelta64(1, "D") / np.timedelta64(1, times.unit)
+
+    numbers = ticks(times)
+    if not known.any():
+        return Elapsed(np.full(numbers.shape, np.nan), unit)
+    if numbers.dtype.kind == "f":
+        values = np.subtract(numbers, numbers.min(where=known, initial=np.inf), dtype=np.float64)
+        return Elapsed(values, unit)
+    values = np.full(numbers.shape, np.nan)
+    values[known] = since_earliest(numbers[known]) / ticks_a_unit
+    return Elapsed(values, unit)
+
+
+def describe_duration(length: float, unit: str | None) -> str:
+    """A length of elapsed time in words, such as "45 minutes" or "3.1 years"."""
+    length, name = float(length), "time unit"
+    if not math.isfinite(length):
+        return "unknown" if math.isnan(length) else "forever"
+    if unit is not None:
+        days = length * (_DAYS_A_YEAR if unit == "years" else 1)
+        name, size = next(
+            (name, size) for name, size, least in _SPOKEN_UNITS if abs(days) >= least * size
+        )
+        length = days / size
+    number = f"{length:,.0f}" if 100 <= abs(length) < 1e9 else f"{length:.3g}"
+    return f"{number} {name}{'' if number == '1' else 's'}"
+
+
+def describe_time(time: Any) -> str:
+    """One time as a person would write it: no midnight on a date, no ".0" on a whole number."""
+    if isinstance(time, np.datetime64):
+        time = as_times([time])[0]
+    if isinstance(time, datetime.datetime) and time == time and time.time() == datetime.time():
+        return time.date().isoformat()
+    return f"{time:.15g}" if isinstance(time, float) else str(time)
