@@ -4,13 +4,24 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jdiff import binary, datasets, diffusion, sensitivity
+    from jdiff import binary, datasets, diffusion, sensitivity, studies
     from jdiff.binary import fit
     from jdiff.diffusion import compare
     from jdiff.errors import InputError
+    from jdiff.sweep import sweep
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "binary", "compare", "datasets", "diffusion", "fit", "sensitivity"]
+__all__ = [
+    "InputError",
+    "binary",
+    "compare",
+    "datasets",
+    "diffusion",
+    "fit",
+    "sensitivity",
+    "studies",
+    "sweep",
+]
 
 _HOMES = {"InputError": "errors", "compare": "diffusion", "fit": "binary"}
 

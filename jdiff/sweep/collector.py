@@ -1,0 +1,128 @@
+"""Join chunks into one labelled Dataset."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jdiff.errors import InputError
+from jdiff.sweep import limits
+from jdiff.sweep.axes import Axis
+from jdiff.sweep.evaluators import ERROR, FAILED, RAW, AbstractEvaluator, Parts
+from jdiff.sweep.grid import Chunk, Plan
+from jdiff.sweep.reducers import State
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Collector:
+    """Takes chunks in any order and merges them in one order, so that even rounding repeats."""
+
+    def __init__(self, evaluator: AbstractEvaluator, plan: Plan, result_limit: int) -> None:
+        self._evaluator, self._plan, self._room = evaluator, plan, result_limit
+        self._early: dict[int, Parts] = {}
+        self._next = 0
+        self._running: Parts = {}
+        self._arrays: dict[tuple[str, int, str], np.ndarray] = {}
+
+    def add(self, index: int, parts: Parts) -> None:
+        self._early[index] = parts
+        while self._next in self._early:
+            self._merge(self._plan.chunk(self._next), self._early.pop(self._next))
+            self._next += 1
+
+    def _merge(self, chunk: Chunk, parts: Parts) -> None:
+        reducers, running = self._evaluator.reducers, self._running
+        if not reducers:
+            replicates = slice(chunk.replicates.start, chunk.replicates.stop)
+            for slot, (values,) in parts.items():
+                self._place((*slot, ""), values, chunk, replicates)
+            return
+        for slot, state in parts.items():
+            running[slot] = self._join(slot, running[slot], state) if slot in running else state
+        if chunk.replicates.stop < self._plan.replicates:
+            return
+        for (name, index), state in running.items():
+            if index == RAW:
+                self._place((name, index, ""), state[0], chunk)
+                continue
+            if self._plan.span < self._plan.replicates:
+                state = reducers[index].settle(state)
+            for suffix, values in reducers[index].finish(state).items():
+                self._place((name, index, f"_{suffix}"), values, chunk)
+        running.clear()
+
+    def _join(self, slot: tuple[str, int], left: State, right: State) -> State:
+        _check_shape(slot[0], left[0].shape, right[0].shape)
+        return self._evaluator.merge(slot, left, right)
+
+    def _place(
+        self, slot: tuple[str, int, str], values: Any, chunk: Chunk, replicates: slice | None = None
+    ) -> None:
+        shape = [*self._plan.shape, *values.shape[len(chunk.cells) :]]
+        if replicates is not None:
+            shape[-1] = self._plan.replicates
+        if slot not in self._arrays:
+            self._room -= int(np.prod(shape, dtype=float)) * min(values.dtype.itemsize, 8)
+            if self._room < 0:
+                raise InputError(
+                    f"The results would pass {limits.format_bytes(limits.RESULT_BYTES)}. "
+                    "Summarise the replicates, return less, or raise `memory` above their size."
+                )
+            kind = values.dtype.kind
+            blank, dtype = (
+                ("", object) if kind == "U" else (np.nan if kind == "f" else 0, values.dtype)
+            )
+            self._arrays[slot] = np.full(shape, blank, dtype)
+        _check_shape(slot[0], self._arrays[slot].shape, tuple(shape))
+        self._arrays[slot][(*chunk.cells, ..., *([replicates] if replicates else []))] = values
+
+    def dataset(
+        self, axes: Sequence[Axis], dims: Mapping[str, Sequence[str]], replicated: bool
+    ) -> "xr.Dataset":
+        """The results. `axes` includes the whole ones; `dims` names outputs' own dimensions."""
+        import xarray as xr
+
+        reducers = self._evaluator.reducers
+        cells = [axis.name for axis in axes if not axis.is_whole]
+        wholes = {axis.name: len(axis) for axis in axes if axis.is_whole}
+        coords: dict[str, Any] = {n: c for axis in axes for n, c in axis.coordinates().items()}
+        variables = {}
+        for (name, index, suffix), array in sorted(self._arrays.items(), key=_failures_last):
+            added = {} if index == RAW else reducers[index].coordinates()
+            if not reducers:
+                added = {"replicate": np.arange(self._plan.replicates)} if replicated else {}
+                array = array if replicated else array[..., 0]
+            own = array.shape[len(cells) : array.ndim - len(added)]
+            if (name, index) == ERROR:
+                array = array.astype(str)
+            own_dims = _own_dims(name, own, dims, wholes)
+            variables[name + suffix] = ([*cells, *own_dims, *added], array)
+            coords |= added
+        if clash := variables.keys() & coords.keys():
+            raise InputError(f"An output and an axis are both called {clash.pop()!r}.")
+        return xr.Dataset(variables, coords)
+
+
+def _failures_last(item: tuple[tuple[str, int, str], Any]) -> bool:
+    return item[0][:2] in (FAILED, ERROR)
+
+
+def _check_shape(name: str, first: tuple[int, ...], later: tuple[int, ...]) -> None:
+    if first != later:
+        raise InputError(f"The output {name!r} must have the same shape in every cell.")
+
+
+def _own_dims(
+    name: str, shape: tuple[int, ...], dims: Mapping[str, Sequence[str]], wholes: dict[str, int]
+) -> list[str]:
+    if name not in dims:
+        matches = shape == tuple(wholes.values())
+        return list(wholes) if matches else [f"{name}_dim_{at}" for at in range(len(shape))]
+    named = [dims[name]] if isinstance(dims[name], str) else dims[name]
+    if len(named) != len(shape) or any(
+        wholes.get(str(dim), size) != size for dim, size in zip(named, shape, strict=True)
+    ):
+        raise InputError(f"The output {name!r} has the shape {shape}, which {named} does not fit.")
+    return list(map(str, named))

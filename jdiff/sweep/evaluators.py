@@ -1,0 +1,213 @@
+"""Two ways to compute a chunk: one compiled program for all its cells, or a Python call a cell."""
+
+import functools
+import inspect
+import itertools
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jdiff.errors import InputError
+from jdiff.precision import in_float64
+from jdiff.sweep.grid import Chunk, Grid, Plan, cell_key
+from jdiff.sweep.reducers import AbstractReducer, State
+
+Parts = dict[tuple[str, int], State]
+"""Arrays by output and reducer. Unreduced values, failures and errors have the reducer `RAW`."""
+RAW = -1
+FAILED, ERROR = ("failed", RAW), ("error", RAW)
+
+
+class AbstractEvaluator(ABC):
+    """Computes chunks. It is pickled to a cluster's workers."""
+
+    def __init__(
+        self, function: Callable[..., Any], grid: Grid, reducers: Sequence[AbstractReducer]
+    ) -> None:
+        self.function, self.grid, self.reducers = function, grid, reducers
+        self.takes_key = "key" in inspect.signature(function).parameters
+        self.identities = [grid.identities(axis) for axis in grid.axes]
+
+    @abstractmethod
+    def _batches(self, plan: Plan, chunk: Chunk) -> Iterator[Parts]: ...
+
+    @in_float64
+    def __call__(self, plan: Plan, chunk: Chunk, stop: threading.Event | None = None) -> Parts:
+        total: Parts = {}
+        for parts in self._batches(plan, chunk):
+            if stop is not None and stop.is_set():
+                raise InterruptedError
+            for slot, state in parts.items():
+                total[slot] = self.merge(slot, total[slot], state) if slot in total else state
+        return {slot: self._settle(slot, state, plan, chunk) for slot, state in total.items()}
+
+    def merge(self, slot: tuple[str, int], left: State, right: State) -> State:
+        """Join the states of two runs of replicates of the same cells."""
+        if slot[1] != RAW:
+            return self.reducers[slot[1]].merge(left, right)
+        if not self.reducers:
+            return left + right
+        return (
+            np.where(left[0] == "", right[0], left[0]) if slot == ERROR else left[0] + right[0],
+        )
+
+    def _settle(self, slot: tuple[str, int], state: State, plan: Plan, chunk: Chunk) -> State:
+        if slot[1] != RAW and plan.span >= plan.replicates:
+            return self.reducers[slot[1]].settle(state)
+        if self.reducers:
+            return state
+        return (np.concatenate(state, axis=-1)[..., : len(chunk.replicates)],)
+
+    def _call(self, arguments: dict[str, Any], key: Callable[[], jax.Array]) -> dict[str, Any]:
+        keyed = {"key": key()} if self.takes_key else {}
+        return _named(self.function(**self.grid.constants, **arguments, **keyed))
+
+    def _start(self, outputs: dict[str, Any], failed: Any, live: Any) -> Parts:
+        """The parts of one batch, whose replicates lie last. `live` is false for padding."""
+        if not self.reducers:
+            return {(name, RAW): (values,) for name, values in outputs.items()} | {
+                FAILED: (failed,)
+            }
+        parts: Parts = {FAILED: ((failed & live).sum(axis=-1),)}
+        for name, values in outputs.items():
+            values = values.astype(np.float64)
+            valid = values.__array_namespace__().isfinite(values) & live
+            for index, reducer in enumerate(self.reducers):
+                parts[name, index] = reducer.start(values, valid)
+        return parts
+
+
+class CompiledEvaluator(AbstractEvaluator):
+    """One `vmap` for each axis, so that work which an axis does not affect is done once for it."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.output_bytes = 0
+        self._programs: dict[Any, Any] = {}
+        self._lock = threading.Lock()
+        self.traced = functools.cache(self._trace)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.function, self.grid, self.reducers)
+
+    def variants(self) -> list[tuple[int, ...]]:
+        """The corners of the grid that need a program each: one for each mix of static values."""
+        ranges = [range(len(axis) if axis.is_static else 1) for axis in self.grid.axes]
+        return list(itertools.product(*ranges))
+
+    def compiled(self, variant: tuple[int, ...], tile: tuple[int, ...], batch: int) -> Any:
+        """The program for one batch, compiled for the default device."""
+        device = jax.config.jax_default_device or jax.local_devices()[0]
+        with self._lock:
+            if (variant, tile, batch, device) not in self._programs:
+                # XLA stops at 256 bits even where the processor has 512.
+                options = {"xla_cpu_prefer_vector_width": 512} if device.platform == "cpu" else {}
+                lowered = self.traced(variant, tile, batch).lower()
+                self._programs[variant, tile, batch, device] = lowered.compile(options)
+            return self._programs[variant, tile, batch, device]
+
+    def _batches(self, plan: Plan, chunk: Chunk) -> Iterator[Parts]:
+        corner = [cells.start for cells in chunk.cells]
+        variant = tuple(
+            at * axis.is_static for at, axis in zip(corner, self.grid.axes, strict=True)
+        )
+        program = self.compiled(variant, plan.tile, plan.batch)
+        inputs = self._inputs(corner, plan.tile)
+        unpadded = tuple(slice(cells.stop - cells.start) for cells in chunk.cells)
+        for first in chunk.replicates[:: plan.batch]:
+            parts = program(inputs, np.array([self.grid.seed, first, chunk.replicates.stop]))
+            yield jax.tree.map(lambda array: np.asarray(array)[(*unpadded, ...)], parts)
+
+    def _inputs(self, corner: Sequence[int], tile: tuple[int, ...]) -> list[Any]:
+        """Each axis's numbers and identities. The last value pads a tile at the grid's edge."""
+        inputs = []
+        for axis, identities, at, size in zip(
+            self.grid.axes, self.identities, corner, tile, strict=True
+        ):
+            rows = np.minimum(np.arange(at, at + size), len(axis) - 1)
+            columns = {} if axis.is_static else {n: v[rows] for n, v in axis.columns.items()}
+            inputs.append((columns, None if identities is None else identities[rows]))
+        return inputs
+
+    def _trace(self, variant: tuple[int, ...], tile: tuple[int, ...], batch: int) -> Any:
+        statics: dict[str, Any] = {}
+        for axis, at in zip(self.grid.axes, variant, strict=True):
+            if axis.is_static:
+                statics |= {name: values.item(at) for name, values in axis.columns.items()}
+
+        def cell(seed: Any, entries: list[Any], replicate: Any) -> tuple[dict[str, Any], Any]:
+            identity = sum((part for _, part in entries if part is not None), jnp.uint64(0))
+            numbers = {name: value for columns, _ in entries for name, value in columns.items()}
+            outputs = self._call(statics | numbers, lambda: cell_key(seed, identity, replicate))
+            outputs = {name: jnp.asarray(values) for name, values in outputs.items()}
+            self.output_bytes = sum(v.size * v.dtype.itemsize for v in outputs.values())
+            return outputs, ~jnp.array([jnp.isfinite(v).all() for v in outputs.values()]).all()
+
+        def program(inputs: list[Any], counters: jax.Array) -> Parts:
+            seed, first, stop = counters
+            # Replicates are innermost: they are many and alike, which suits the vector units.
+            mapped = jax.vmap(cell, (None, None, 0), out_axes=-1)
+            for index in reversed(range(len(tile))):
+                along = [0 if other == index else None for other in range(len(tile))]
+                mapped = jax.vmap(mapped, (None, along, None), axis_size=tile[index])
+            replicates = first + jnp.arange(batch)
+            # Padding repeats the last replicate, and is masked or cut off.
+            outputs, failed = mapped(seed, inputs, jnp.minimum(replicates, stop - 1))
+            return self._start(outputs, failed, replicates < stop)
+
+        return jax.jit(program).trace(self._inputs(variant, tile), np.zeros(3, np.int64))
+
+
+class HostEvaluator(AbstractEvaluator):
+    """One Python call for each replicate of each cell. An exception fails that call alone."""
+
+    def _batches(self, plan: Plan, chunk: Chunk) -> Iterator[Parts]:
+        arguments: dict[str, Any] = {}
+        identity = 0
+        for axis, identities, cells in zip(
+            self.grid.axes, self.identities, chunk.cells, strict=True
+        ):
+            arguments |= {name: values.item(cells.start) for name, values in axis.columns.items()}
+            identity += 0 if identities is None else int(identities[cells.start])
+
+        lone = (*[None] * len(plan.shape), ..., None)
+        for replicate in chunk.replicates:
+            words = self.grid.seed, np.uint64(identity % 2**64), np.int64(replicate)
+            outputs, error = {}, ""
+            try:
+                returned = self._call(arguments, functools.partial(_compiled_key, *words))
+                outputs = {name: np.asarray(v, np.float64)[lone] for name, v in returned.items()}
+            except (MemoryError, OSError):
+                raise  # The machine failed, not the cell: a later run should try it again.
+            except Exception as exception:
+                error = f"{type(exception).__name__}: {exception}"[:300]
+            failed = bool(error) or not all(np.isfinite(v).all() for v in outputs.values())
+            message = np.array(error)[lone]
+            parts = self._start(outputs, np.array(failed)[lone], np.True_)
+            yield parts | {ERROR: (message[..., 0] if self.reducers else message,)}
+
+
+_compiled_key = jax.jit(cell_key)
+
+
+def _named(returned: Any) -> dict[str, Any]:
+    """The leaves of whatever a function returned, named by their paths."""
+    is_list = lambda node: isinstance(node, list)  # noqa: E731
+    leaves = jax.tree.leaves_with_path(
+        dict(returned) if isinstance(returned, Mapping) else returned, is_leaf=is_list
+    )
+    names = [
+        jax.tree_util.keystr(path, simple=True, separator="_") or "value" for path, _ in leaves
+    ]
+    names = [f"value_{name}" if name[0].isdigit() else name for name in names]
+    if not names or len({*names, "failed", "error"}) < len(names) + 2:
+        raise InputError(
+            f"A function must return outputs with distinct names other than 'failed' and 'error'. "
+            f"It returned {names}."
+        )
+    return {name: leaf for name, (_, leaf) in zip(names, leaves, strict=True)}

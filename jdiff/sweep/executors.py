@@ -1,0 +1,112 @@
+"""Where chunks run: on threads of this process, or on the workers of a dask cluster."""
+
+import itertools
+import os
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any
+
+import jax
+
+from jdiff.errors import InputError
+from jdiff.sweep.evaluators import AbstractEvaluator, Parts
+from jdiff.sweep.grid import Plan
+
+Finished = Generator[tuple[int, Parts], None, None]
+
+
+def local_devices() -> list[Any]:
+    """One entry a worker: each GPU once, or the CPU once for each core that may be used."""
+    devices = jax.local_devices()
+    if devices[0].platform != "cpu":
+        return list(devices)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return [devices[0]] * (cores or 1)
+
+
+def on_threads(
+    evaluator: AbstractEvaluator, plan: Plan, indices: Iterable[int], devices: Sequence[Any]
+) -> Finished:
+    """Compute chunks, a thread for each entry of `devices`. XLA runs without Python's lock."""
+    idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    for device in devices:
+        idle.put(device)
+    stop = threading.Event()
+
+    def compute(index: int) -> Parts:
+        device = idle.get()
+        try:
+            with jax.default_device(device):
+                return evaluator(plan, plan.chunk(index), stop)
+        finally:
+            idle.put(device)
+
+    pool = ThreadPoolExecutor(len(devices))
+    try:
+        yield from _as_finished(
+            lambda i: pool.submit(compute, i), indices, lambda: len(devices) + 1
+        )
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def on_cluster(
+    evaluator: AbstractEvaluator, plan: Plan, indices: Iterable[int], scheduler: Any
+) -> Finished:
+    """Compute chunks on dask.distributed. `scheduler` is an address or a `Client`."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("A scheduler needs dask: install jdiff's `cluster` extra.") from None
+    with ExitStack() as stack:
+        client = scheduler
+        if not isinstance(scheduler, Client):
+            try:
+                client = stack.enter_context(Client(scheduler, set_as_default=False, timeout=10))
+            except (OSError, ValueError) as error:
+                raise InputError(f"No dask scheduler answers at {scheduler}: {error}") from None
+        # As a task's result the evaluator stays on each worker with its compiled programs, and
+        # dask can make it again if they all die.
+        remote = client.submit(_unwrap, _Opaque(evaluator), pure=False)
+        yield from _as_finished(
+            lambda index: client.submit(_compute, remote, _Opaque(plan), index, pure=False),
+            indices,
+            lambda: 2 * max(sum(client.nthreads().values()), 4),
+        )
+
+
+def _as_finished(
+    submit: Callable[[int], Any], indices: Iterable[int], window: Callable[[], int]
+) -> Finished:
+    """Keep only a few futures alive, so that finished chunks do not pile up in memory."""
+    waiting = iter(indices)
+    running: dict[Any, int] = {}
+    finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    while True:
+        for index in itertools.islice(waiting, max(window() - len(running), 0)):
+            future = submit(index)
+            running[future] = index
+            future.add_done_callback(finished.put)
+        if not running:
+            return
+        future = finished.get()
+        yield running.pop(future), future.result()
+
+
+class _Opaque:
+    """Keeps dask from taking a dataclass apart in search of futures."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+
+def _unwrap(wrapped: _Opaque) -> Any:
+    return wrapped.content
+
+
+def _compute(evaluator: AbstractEvaluator, plan: _Opaque, index: int) -> Parts:
+    return evaluator(plan.content, plan.content.chunk(index))
