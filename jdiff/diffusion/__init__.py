@@ -1,0 +1,59 @@
+"""Bayes factors for a random walk, a drifting walk and mean reversion.
+
+Equation numbers are those of Sivaganesan and Lingham, "On the asymptotic stability of the
+intrinsic and fractional Bayes factors for testing some diffusion models".
+"""
+
+from jdiff.diffusion import limits
+from jdiff.diffusion.decay import reversion
+from jdiff.diffusion.factors import (
+    log_cbf,
+    log_fbf,
+    log_ibf,
+    log_marginal,
+    simultaneous_log_fbf,
+    simultaneous_log_ibf,
+)
+from jdiff.diffusion.likelihood import (
+    Normal,
+    Quadratic,
+    fisher_information,
+    likelihood_ratio_process,
+    log_likelihood,
+    posterior,
+    quadratic,
+)
+from jdiff.diffusion.models import AbstractDiffusion, Brownian, Diffusion, Drift, MeanReverting
+from jdiff.diffusion.path import Path, State
+from jdiff.diffusion.simulation import advance, simulate
+from jdiff.diffusion.training import LogMean, log_cfi, training_factors
+
+__all__ = [
+    "AbstractDiffusion",
+    "Brownian",
+    "Diffusion",
+    "Drift",
+    "LogMean",
+    "MeanReverting",
+    "Normal",
+    "Path",
+    "Quadratic",
+    "State",
+    "advance",
+    "fisher_information",
+    "likelihood_ratio_process",
+    "limits",
+    "log_cbf",
+    "log_cfi",
+    "log_fbf",
+    "log_ibf",
+    "log_likelihood",
+    "log_marginal",
+    "posterior",
+    "quadratic",
+    "reversion",
+    "simulate",
+    "simultaneous_log_fbf",
+    "simultaneous_log_ibf",
+    "training_factors",
+]
