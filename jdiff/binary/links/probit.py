@@ -1,30 +1,85 @@
 """The probit link."""
 
-import jax
-import jax.numpy as jnp
-from jax.scipy.special import log_ndtr
-from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
+import math
 
-from jdiff.binary.links.base import AbstractScaleMixtureLink
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
+from scipy.special import erfcx
+
+from jdiff.binary.links.base import AbstractScaleMixtureLink, as_float, both_sides
+from jdiff.binary.links.special import LOG_SQRT_2PI, horner
+
+_PIVOT = 5.0
+
+
+def _fit_mills_ratio() -> list[float]:
+    """(a + pivot) Phi(-a) exp(a²/2) as a polynomial in (a - pivot) / (a + pivot), for all a >= 0."""
+
+    def scaled_tail(t: np.ndarray) -> np.ndarray:
+        a = _PIVOT * (1 + t) / (1 - t)
+        return (a + _PIVOT) * erfcx(a / math.sqrt(2)) / 2
+
+    series = np.polynomial.chebyshev.chebinterpolate(scaled_tail, 20)
+    return np.polynomial.chebyshev.cheb2poly(series)[::-1].tolist()
+
+
+_MILLS_RATIO = _fit_mills_ratio()
+
+
+def _tails(a: Array) -> tuple[Array, Array, Array, Array]:
+    inverse = 1 / (a + _PIVOT)
+    scaled_tail = inverse * horner(_MILLS_RATIO, 1 - 2 * _PIVOT * inverse)
+    exponent = -0.5 * a * a
+    bell = jnp.exp(exponent)
+    tail = scaled_tail * bell
+    peak = math.exp(-LOG_SQRT_2PI)
+    return (
+        exponent + jnp.log(scaled_tail),
+        jnp.log1p(-tail),
+        peak / scaled_tail,
+        peak * bell / (1 - tail),
+    )
+
+
+_log_probabilities = both_sides(_tails)
 
 
 class Probit(AbstractScaleMixtureLink):
-    """The standard normal CDF."""
+    """The standard normal CDF. Its precision lambda is always 1."""
+
+    def log_probabilities(self, eta: ArrayLike) -> tuple[Float[Array, "..."], Float[Array, "..."]]:
+        return _log_probabilities(as_float(eta))
 
     def log_cdf(self, x: ArrayLike) -> Float[Array, "..."]:
-        return log_ndtr(jnp.asarray(x, dtype=float))
+        return self.log_probabilities(x)[0]
 
     def log_pdf(self, x: ArrayLike) -> Float[Array, "..."]:
-        return jax.scipy.stats.norm.logpdf(x)
+        return -0.5 * as_float(x) ** 2 - LOG_SQRT_2PI
 
-    def sample_latent(
-        self, key: PRNGKeyArray, eta: Float[Array, " n"], success: Bool[Array, " n"]
-    ) -> Float[Array, " n"]:
-        sign = jnp.where(success, 1.0, -1.0)
-        uniform = 1 - jax.random.uniform(key, eta.shape)
-        return eta - sign * jax.scipy.special.ndtri(uniform * self.cdf(sign * eta))
+    def from_log_odds(self, log_odds: ArrayLike) -> Float[Array, "..."]:
+        log_odds = as_float(log_odds)
+        log_tail = -jnp.abs(log_odds) - jnp.log1p(jnp.exp(-jnp.abs(log_odds)))
+        # Hastings' rational guess is within 5e-4, and one step of Halley's method cubes that.
+        root = jnp.sqrt(-2 * log_tail)
+        a = root - horner([0.010328, 0.802853, 2.515517], root) / horner(
+            [0.001308, 0.189269, 1.432788, 1.0], root
+        )
+        reached, _, hazard, _ = _tails(a)
+        step = (reached - log_tail) / hazard
+        return jnp.sign(log_odds) * (
+            a + step / (1 + 0.5 * step * jnp.clip(hazard - a, 0, 1 / root))
+        )
 
     def sample_precision(
-        self, key: PRNGKeyArray, residual: Float[Array, " n"]
-    ) -> Float[Array, " n"]:
-        return jnp.ones_like(residual)
+        self, key: PRNGKeyArray, residual: Float[Array, " trial"]
+    ) -> Float[Array, " trial"]:
+        return self.precision_mean(residual)
+
+    def precision_mean(self, residual: Float[Array, " trial"]) -> Float[Array, " trial"]:
+        return jnp.ones_like(as_float(residual))
+
+    def relative_precision(
+        self, eta: Float[Array, " trial"], success: Bool[Array, " trial"]
+    ) -> Float[Array, " trial"]:
+        return jnp.ones_like(as_float(jnp.where(success, eta, -eta)))
