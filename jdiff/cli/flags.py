@@ -30,6 +30,7 @@ _READ_FLAGS = [
     ("encoding", str, "NAME", "The file's encoding, if it is not UTF-8."),
     ("sheet", str, "NAME", "The sheet of a workbook."),
     ("header_row", int, "N", "The row of column names; 0 if there is none."),
+    ("skip_rows", str, "ROWS", "Rows to leave out, such as 2-4,158."),
     ("date_order", str, "ORDER", "How to read 01/02/24: dmy, mdy or ymd."),
     ("time_format", str, "FORMAT", "A strptime format for the times, such as %Y%m%d."),
     ("missing", list[str], "TEXT", "A further spelling of a missing value; repeatable."),

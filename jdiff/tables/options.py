@@ -1,5 +1,6 @@
 """The settings that resolve what a file leaves open. Importing this needs no pandas."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -9,6 +10,7 @@ from jdiff.text import quoted
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Duplicates = Literal["first", "last", "mean", "sum"]
+_RANGE = r" *(\d{1,9})(?:-(\d{1,9}))? *"
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,9 @@ class ReadOptions:
         encoding: The encoding of a text file.
         sheet: The name of a workbook's sheet.
         header_row: The row of column names, counted from 1; 0 if there is none.
+        skip_rows: Rows to leave out, by the file's own numbers, such as "2-4,158".
         date_order: The order of day, month and year in dates such as 01/02/2024.
-        time_format: A `strptime` format for the time column.
+        time_format: A `strptime` format for the time column, or "number".
         missing: Further spellings of a missing value.
         duplicates: What becomes of several rows at one time.
     """
@@ -32,6 +35,7 @@ class ReadOptions:
     encoding: str = "utf-8"
     sheet: str | None = None
     header_row: int | None = None
+    skip_rows: str | None = None
     date_order: DateOrder | None = None
     time_format: str | None = None
     missing: Sequence[str] = ()
@@ -51,6 +55,8 @@ class ReadOptions:
             raise InputError(f"--sep is {quoted(mark)}, but must be one character, tab or space.")
         if self.header_row is not None and self.header_row < 0:
             raise InputError("--header-row counts from 1, and 0 means that there is no header.")
+        if self.skip_rows and not re.fullmatch(rf"{_RANGE}(,{_RANGE})*", self.skip_rows):
+            raise InputError(f"--skip-rows is {quoted(self.skip_rows)}, but must be like 2-4,158.")
         try:
             "".encode(self.encoding)
         except (LookupError, ValueError):
@@ -64,3 +70,9 @@ class ReadOptions:
     def separator(self) -> str | None:
         """`sep` as a character."""
         return {"tab": "\t", r"\t": "\t", "space": " "}.get(self.sep or "", self.sep)
+
+    @property
+    def skipped_ranges(self) -> list[list[int]]:
+        """`skip_rows` as pairs of a first and a last row."""
+        ranges = re.findall(_RANGE, self.skip_rows or "")
+        return [sorted([int(first), int(last or first)]) for first, last in ranges]

@@ -1,0 +1,184 @@
+"""What a cell looks like, and a file's cells with the names and row numbers that errors cite."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jdiff.errors import InputError
+from jdiff.tables.options import ReadOptions
+from jdiff.text import quoted
+
+Kind = Literal["empty", "number", "date", "text"]
+
+_MISSING = [".", "..", "...", "…", "-", "--", "–", "—", ":", "NA", "N/A", "N.A.", "#N/A", "#NA"]
+_MISSING += ["#NV", "<NA>", "NaN", "-NaN", "NaT", "null", "none", "missing", r"\N", ""]
+MISSING = frozenset(
+    case(word) for word in _MISSING for case in (str, str.lower, str.upper, str.title)
+)
+TRUTH = dict.fromkeys(["yes", "y", "true", "t", "success", "ja", "wahr", "oui", "vrai"], 1.0)
+TRUTH |= dict.fromkeys(["no", "n", "false", "f", "failure", "nein", "falsch", "non", "faux"], 0.0)
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+SYMBOLS = "$€£¥₹%"
+
+_TIME_NAMES = re.compile(
+    r"(observation|obs|position|trade|trading|elapsed|unix)?"
+    r"(t|times?|dates?|datetime|timestamp|timeperiod|period|years?|yr|quarter|months?|weeks?|days?"
+    r"|hours?|minutes?|seconds?|(time)?step|frame|generation|datum|zeit|jahr|fecha|ds)(utc|m?s)?"
+)
+_DATE = re.compile(
+    r"\d{1,4}[-/.]\d\d?[-/.]\d|\d{4}[-/ :]?[QMW]\d|Q\d[-/ ]?\d{4}|\d{4}[-/]\d\d?$|\d\d?[-/]\d{4}$"
+    rf"|\d+:\d\d|\d{{8}}T\d|\d+ days?,? \d|([a-z]+,? )?(\d+\w*[-/. ]*)?({'|'.join(MONTHS)})[a-z]*"
+    r"[-/.,' ]*\d+(\b|st|nd|rd|th)|\d{4}[-/ ]" + f"({'|'.join(MONTHS)})",
+    re.IGNORECASE,
+)
+_NUMBER = re.compile(rf"[-+−{SYMBOLS} ]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[{SYMBOLS}]?")
+_SAMPLE_SIZE = 100
+
+
+def kind_of(cell: str | None) -> Kind:
+    """A first impression of a cell, good enough to find the header and the likely columns."""
+    text = (cell or "").strip()
+    if text in MISSING:
+        return "empty"
+    if _DATE.match(text):
+        return "date"
+    # One letter is likelier to be a column's name than an outcome.
+    return "number" if _NUMBER.fullmatch(text) or (text[1:] and text.lower() in TRUTH) else "text"
+
+
+def usual_kind(kinds: Iterable[Kind]) -> Kind:
+    """The commonest kind among the cells that hold anything."""
+    held = [kind for kind in kinds if kind != "empty"]
+    return max(dict.fromkeys(held), key=held.count, default="empty")
+
+
+def name_key(name: str) -> str:
+    """What is left of a name when letter case, spaces and underscores do not count."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def bare_name(name: str) -> str:
+    """A name's letters and digits, without a unit in brackets."""
+    return re.sub(r"\(.*\)|\[.*\]|\W", "", name_key(name))
+
+
+def is_time_name(name: str) -> bool:
+    """Whether a column of this name is taken to hold times."""
+    return bool(_TIME_NAMES.fullmatch(bare_name(name)))
+
+
+def is_text(column: pa.ChunkedArray) -> bool:
+    """Whether the cells still have to be parsed. Only Parquet brings other types."""
+    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+
+
+def mask(condition: pa.ChunkedArray) -> np.ndarray:
+    """An Arrow condition in NumPy, false where the cell is missing."""
+    return np.asarray(condition.fill_null(False), dtype=bool)
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    """Names for a message, cut short if there are many."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + more
+
+
+@dataclass
+class Cells:
+    """A table as the file has it.
+
+    Attributes:
+        source: What messages call the file.
+        rows: The file's own number for each row, as a spreadsheet would show it.
+        separator: The character between cells, in a text file.
+        notes: Whatever was skipped or assumed, for the description of what was read.
+    """
+
+    source: str
+    columns: list[pa.ChunkedArray]
+    rows: np.ndarray
+    options: ReadOptions
+    separator: str | None = None
+    names: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def keep(self, wanted: np.ndarray) -> None:
+        """Leave only the rows where `wanted` is true."""
+        count, first = int(wanted.sum()), int(wanted.argmax()) if wanted.size else 0
+        if wanted[first : first + count].all():
+            self.columns = [column.slice(first, count) for column in self.columns]
+        else:
+            self.columns = [column.filter(wanted) for column in self.columns]
+        self.rows = self.rows[wanted]
+
+    def text(self, column: int) -> pa.ChunkedArray:
+        """A column's cells without outer spaces, and null where they spell a missing value."""
+        return self._cleaned(self.columns[column])
+
+    def _cleaned(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        cells = pc.utf8_trim_whitespace(cells if is_text(cells) else cells.cast(pa.string()))
+        missing = pc.is_in(cells, self._missing)
+        return pc.if_else(missing, None, cells) if pc.any(missing).as_py() else cells
+
+    @cached_property
+    def _missing(self) -> pa.Array:
+        return pa.array([*MISSING, *self.options.missing])
+
+    def sample(self, column: int) -> list[str]:
+        """Some of a column's cells that are not missing, from all along it."""
+
+        def spaced(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+            if len(cells) <= _SAMPLE_SIZE:
+                return cells
+            # Slices cost nothing, while `take` would first join the column's chunks.
+            starts = np.linspace(0, len(cells) - _SAMPLE_SIZE // 4, 4).astype(int)
+            parts = [cells.slice(start, _SAMPLE_SIZE // 4).chunks for start in starts]
+            return pa.chunked_array([chunk for part in parts for chunk in part])
+
+        found = self._cleaned(spaced(self.columns[column])).drop_null()
+        return (found if len(found) else spaced(self.text(column).drop_null())).to_pylist()
+
+    def kind(self, column: int) -> Kind:
+        """What most of a column's cells are."""
+        held = self.columns[column].type
+        if pa.types.is_temporal(held) or isinstance(held, pa.BaseExtensionType):
+            return "date"
+        if pa.types.is_nested(held) or pa.types.is_binary(held):
+            return "text"
+        sample = self.sample(column)
+        if sample and all(cell.lower() in TRUTH for cell in sample):
+            return "number"
+        return usual_kind(map(kind_of, sample[:: len(sample) // 20 + 1]))
+
+    def error(self, position: int, column: int, problem: str) -> InputError:
+        """An error that cites one cell: `problem` is what follows the cell in the sentence."""
+        cell = self.columns[column][int(position)].as_py()
+        shown = "an empty cell" if cell is None or cell == "" else quoted(cell)
+        return InputError(
+            f"{self.source}, row {self.rows[position]}, column {quoted(self.names[column])}: "
+            f"{shown} {problem}"
+        )
+
+    def refuse(self, bad: np.ndarray, column: int, problem: str) -> None:
+        """Raise for the first bad cell, if there is one. `{row}` stands for its row's number."""
+        if bad.any():
+            position, others = int(bad.argmax()), int(bad.sum()) - 1
+            problem = problem.replace("{row}", str(self.rows[position]))
+            raise self.error(
+                position, column, problem + f" ({others:,} more like it)" * (others > 0)
+            )
+
+
+def text_columns(rows: Sequence[Sequence[str]], width: int) -> list[pa.Array]:
+    """Rows of any length as columns, with nulls where a row ends early."""
+    return [
+        pa.array([row[index] if index < len(row) else None for row in rows], pa.string())
+        for index in range(width)
+    ]

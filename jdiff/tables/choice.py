@@ -1,0 +1,235 @@
+"""Which column plays which part: as named, or where it is obvious."""
+
+import contextlib
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jdiff.errors import InputError
+from jdiff.tables.cells import TRUTH, Cells, Kind, bare_name, is_time_name, listed, name_key
+from jdiff.tables.numbers import parse_numbers
+from jdiff.text import quoted
+
+_VALUE_NAMES = {"value", "values", "obsvalue", "close", "adjclose", "closelast"}
+_OUTCOME_NAMES = {"y", "outcome", "outcomes", "success", "successes", "response"}
+_TRIALS_NAMES = {"n", "trials", "ntrials", "total", "size"}
+# Columns that make a time together, each with the text that comes before it.
+_TIME_PARTS = [
+    {"year": "", "month": "-", "day": "-"},
+    {"year": "", "month": "-"},
+    {"year": "", "quarter": "Q"},
+    {"date": "", "time": " "},
+]
+
+
+class Chooser:
+    """Hands out a table's columns, each for one part only."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+        self.taken: dict[int, str] = {}
+        self._kinds: dict[int, Kind] = {}
+
+    def named(self, name: str | None, flag: str) -> int | None:
+        """The column that a flag names, whatever the letter case and spaces."""
+        if name is None or self.is_keyword(name, "none"):
+            return None
+        names = self.cells.names
+        found = self._by_key.get(name_key(name), [])
+        found = [column for column in found if names[column] == name] or found
+        if not found:
+            raise InputError(
+                f"{self.cells.source} has no column {quoted(name)} for {flag}. "
+                f"Its columns are {listed(names, 30)}. If they are not, give --header-row or --sep."
+            )
+        if len(found) > 1:
+            raise InputError(
+                f"{self.cells.source} has {len(found)} columns called {quoted(name)}. "
+                f"Choose by position, as in {flag} column{found[0] + 1}."
+            )
+        return self._take(found[0], flag)
+
+    def all_named(self, names: Sequence[str] | str, flag: str) -> list[int]:
+        """The columns that a repeatable flag names."""
+        found = [self.named(name, flag) for name in ([names] if isinstance(names, str) else names)]
+        return [column for column in found if column is not None]
+
+    def is_keyword(self, name: str | None, keyword: str) -> bool:
+        """Whether a flag says "none" or "all", and no column has that name."""
+        return name is not None and name.lower() == keyword and keyword not in self._by_key
+
+    def time(self, name: str | None) -> int | None:
+        """The column of times, or None if the rows are to be taken in order."""
+        if name is not None and name_key(name) not in self._by_key and "+" in name:
+            return self._joined_time(self.all_named(name.split("+"), "--time"))
+        if name is not None:
+            return self.named(name, "--time")
+
+        named = [column for column in self.free() if is_time_name(self.cells.names[column])]
+        by_name = {bare_name(self.cells.names[column]): column for column in named}
+        dated = [column for column in named if self._kind(column) == "date"]
+        for parts in _TIME_PARTS:
+            if by_name.keys() >= parts.keys():
+                columns = [by_name[part] for part in parts]
+                if dated == [] if "year" in parts else self._is_date_and_clock(*columns):
+                    return self._joined_time([self._take(each, "--time") for each in columns])
+
+        found = dated or [column for column in self.free()[:30] if self._kind(column) == "date"]
+        found = found or [column for column in named if self._kind(column) != "empty"]
+        if len(found) > 1 and not self._are_one_clock(found):
+            raise self._which(found, "the times", "--time")
+        for twin in found[1:]:
+            self.taken[twin] = "a copy of the times"
+        return self._take(found[0], "--time") if found else self._counting_column()
+
+    def values(self, every: bool) -> list[int]:
+        """The one obvious column of values, or every column of numbers."""
+        found = self._numeric()
+        if not (every and found):
+            found = [
+                self._only(self._called(found, _VALUE_NAMES) or found, "the values", "--value")
+            ]
+        return [self._take(column, "--value") for column in found]
+
+    def outcome(self, labelled: bool) -> int:
+        """The one obvious column of outcomes."""
+        numeric = self._numeric()
+        found = self._called(self.free(), _OUTCOME_NAMES)
+        if not found and labelled:
+            found = [column for column in self.free() if self._kind(column) == "text"]
+        counts = [
+            column for column in numeric if column not in self._called(numeric, _TRIALS_NAMES)
+        ]
+        binary = [
+            column
+            for column in counts
+            if {cell.lower() for cell in self.cells.sample(column)}
+            <= {"0", "1", "0.0", "1.0", *TRUTH}
+        ]
+        # Beside a column of trials, one of zeros and ones need not be the outcome.
+        found = found or (binary if counts == numeric else []) or counts
+        return self._take(self._only(found, "the outcomes", "--y"), "--y")
+
+    def trials(self, outcomes: np.ndarray) -> int | None:
+        """The column of trials, if its name and the outcomes leave no doubt."""
+        found = self._called(self._numeric(), _TRIALS_NAMES)
+        if not found:
+            return None
+        column = self._only(found, "the trials", "--trials")
+        name = self.cells.names[column]
+        if (
+            "trials" in name.lower()
+            or (outcomes > 1).any()
+            or set(self.cells.sample(column)) == {"1"}
+        ):
+            return self._take(column, "--trials")
+        raise InputError(
+            f"{self.cells.source}: no outcome is above 1, so {quoted(name)} may or may not count "
+            f"trials. Give --trials {quoted(name)} or --trials none."
+        )
+
+    def free(self) -> list[int]:
+        """The columns that play no part yet."""
+        return [column for column in range(len(self.cells.names)) if column not in self.taken]
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[int]]:
+        columns: dict[str, list[int]] = {}
+        for column, name in enumerate(self.cells.names):
+            columns.setdefault(name_key(name), []).append(column)
+        return {f"column{index + 1}": [index] for index in range(len(self.cells.names))} | columns
+
+    def _take(self, column: int, flag: str) -> int:
+        # A trend in time is a fair covariate.
+        if column in self.taken and (self.taken[column], flag) != ("--x", "--time"):
+            name = quoted(self.cells.names[column])
+            raise InputError(f"The column {name} is given for {self.taken[column]} and for {flag}.")
+        self.taken[column] = flag
+        return column
+
+    def _kind(self, column: int) -> Kind:
+        if column not in self._kinds:
+            self._kinds[column] = self.cells.kind(column)
+        return self._kinds[column]
+
+    def _called(self, columns: list[int], names: set[str]) -> list[int]:
+        return [column for column in columns if bare_name(self.cells.names[column]) in names]
+
+    def _numeric(self) -> list[int]:
+        """Free columns of numbers, without row labels and calendar fields if there are others."""
+        found = [column for column in self.free() if self._kind(column) == "number"]
+        names = self.cells.names
+        unnamed_index = names[0] == "column 1" and names[-1] != f"column {len(names)}"
+        return [
+            column
+            for column in found
+            if not (column == 0 and unnamed_index) and not is_time_name(names[column])
+        ] or found
+
+    def _only(self, found: list[int], what: str, flag: str) -> int:
+        if len(found) != 1:
+            raise self._which(found, what, flag)
+        return found[0]
+
+    def _which(self, found: list[int], what: str, flag: str) -> InputError:
+        names = self.cells.names
+        if not found:
+            return InputError(
+                f"{self.cells.source}: none of the columns {listed(names)} seems to hold {what}. "
+                f"Name one with {flag}, or check --sep and --header-row."
+            )
+        every = ", or take them all with --value all" if flag == "--value" else ""
+        return InputError(
+            f"{self.cells.source}: any of {listed([names[column] for column in found])} could hold "
+            f"{what}. Choose with {flag}{every}."
+        )
+
+    def _are_one_clock(self, columns: list[int]) -> bool:
+        with contextlib.suppress(InputError):
+            first, *others = (parse_numbers(self.cells, column) for column in columns)
+            return all(np.array_equal(first, other) for other in others)
+        return False
+
+    def _counting_column(self) -> int | None:
+        """A first column that counts up evenly is the time. If it only rises, it may be."""
+        free = self.free()
+        has_values = any(flag in ("--value", "--y") for flag in self.taken.values())
+        if not free or self._kind(free[0]) != "number" or len(self.cells.rows) < 4:
+            return None
+        if not has_values and not any(self._kind(column) == "number" for column in free[1:]):
+            return None
+        try:
+            steps = np.diff(parse_numbers(self.cells, free[0]))
+        except InputError:
+            return None
+        if steps[0] != 0 and np.allclose(steps, steps[0], rtol=1e-6, atol=0):
+            return self._take(free[0], "--time")
+        if free[0] == 0 and max((steps > 0).mean(), (steps < 0).mean()) == 1:
+            name = quoted(self.cells.names[0])
+            raise InputError(
+                f"{self.cells.source}: the column {name} could hold the times. "
+                f"Give --time {name}, or --time none to take the rows as evenly spaced."
+            )
+        return None
+
+    def _is_date_and_clock(self, date: int, clock: int) -> bool:
+        return self._kind(date) == "date" and all(
+            ":" in cell[:3] for cell in self.cells.sample(clock) or [""]
+        )
+
+    def _joined_time(self, columns: list[int]) -> int:
+        """Add a column that spells out a time which the file has in parts."""
+        cells = self.cells
+        names = [cells.names[column] for column in columns]
+        known = (parts for parts in _TIME_PARTS if list(parts) == list(map(bare_name, names)))
+        marks = list(next(known, {}).values()) or [" "] * len(columns)
+        text = cells.text(columns[0]).cast(pa.string())
+        for mark, column in zip(marks[1:], columns[1:], strict=True):
+            part = pc.utf8_ltrim(cells.text(column).cast(pa.string()), "Qq")
+            text = pc.binary_join_element_wise(text, part, mark)
+        cells.columns.append(text)
+        cells.names.append("+".join(names))
+        return self._take(len(cells.names) - 1, "--time")

@@ -1,0 +1,144 @@
+"""Delimited text as cells. Every line becomes a row, whatever its length, so none is lost."""
+
+import collections
+import csv
+import io
+import itertools
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from jdiff.errors import InputError
+from jdiff.tables.cells import Cells, kind_of, text_columns
+from jdiff.tables.limits import check_size
+from jdiff.tables.options import ReadOptions
+
+_SAMPLE_LINES = 400
+_SAMPLE_BYTES = 4_000_000
+# Cells further right than this, past the usual end of a row, are kept together as one.
+_MOST_EXTRA_CELLS = 8
+
+
+def split_text(content: bytes, source: str, options: ReadOptions) -> Cells:
+    """Split UTF-8 text into cells. A row that ends early is filled with nulls."""
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if not content.endswith(b"\n"):
+        content += b"\n"
+    lines = content.count(b"\n")
+    check_size(source, rows=lines)
+    if content.isspace():
+        raise InputError(f"{source} is empty.")
+
+    try:
+        separator = options.separator or _find_separator(_sample(content), options)
+        content = _without_padding(content, separator)
+        widths = [len(row) for row in _split(_sample(content), separator)]
+        width = collections.Counter(widths).most_common(1)[0][0] if widths else 1
+        check_size(source, columns=width, cells=lines * width)
+        table = _read_rows(content, separator, width)
+    except (csv.Error, pa.ArrowInvalid):
+        _check_quotes(content, source, options.separator or ",")
+        raise InputError(f"{source} cannot be split into cells. Is --sep needed?") from None
+    if len(table) < lines:
+        _check_quotes(content, source, separator)
+    return Cells(source, table.columns, np.arange(1, len(table) + 1), options, separator)
+
+
+def _sample(content: bytes) -> list[str]:
+    """Lines that are likely to be data: the later half of the first few hundred."""
+    top = itertools.islice(io.BytesIO(content[:_SAMPLE_BYTES]), _SAMPLE_LINES)
+    lines = [line.decode(errors="ignore").strip("\n") for line in top if line.strip()]
+    return lines[len(lines) // 2 :][:50]
+
+
+def _split(lines: list[str], separator: str) -> list[list[str]]:
+    return [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines]
+
+
+def _find_separator(lines: list[str], options: ReadOptions) -> str:
+    """Of the characters that split most lines, the one that leaves the most numbers and dates."""
+    candidates = "\t;|"
+    if options.decimal != "," or any('"' in line for line in lines):
+        candidates += ","
+    for group in (candidates, " "):
+        scores = {}
+        for separator in group:
+            rows = [row for row in _split(lines, separator) if len(row) > 1]
+            if 2 * len(rows) >= len(lines) and rows:
+                kinds = [kind_of(cell) for row in rows for cell in row[:20]]
+                scores[separator] = kinds.count("number") + kinds.count("date")
+        if scores:
+            return max(scores, key=scores.__getitem__)
+    return candidates[-1]
+
+
+def _without_padding(content: bytes, separator: str) -> bytes:
+    if separator != " ":
+        mark = separator.encode()
+        return content.replace(mark + b' "', mark + b'"') if b'"' in content else content
+    content = b"\n" + content.replace(b"\t", b" ")
+    while b"  " in content:
+        content = content.replace(b"  ", b" ")
+    # NumPy writes "# " before the header, and R writes no name above its row names.
+    content = content.replace(b"\n ", b"\n").replace(b" \n", b"\n").replace(b"\n# ", b"\n")[1:]
+    if top := re.match(rb'("[^\n]*)\n("[^\n]*)\n', content):
+        header, first = _split([line.decode() for line in top.groups()], " ")
+        if len(first) == len(header) + 1:
+            return b'"" ' + content
+    return content
+
+
+def _read_rows(content: bytes, separator: str, width: int) -> pa.Table:
+    """Arrow reads the rows of the usual width, and hands over the others."""
+    uneven: dict[int, str] = {}
+
+    def set_aside(row: Any) -> str:
+        uneven[row.number - 1] = row.text
+        return "skip"
+
+    names = [str(index) for index in range(width + _MOST_EXTRA_CELLS + 1)]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(content),
+        # With threads, Arrow cannot number the rows that it hands over.
+        pyarrow.csv.ReadOptions(column_names=names[:width], use_threads=False, block_size=1 << 24),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=b'"' in content,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+        ),
+    )
+    if not uneven:
+        return table
+    last = len(names) - 1
+    rows = [
+        row if len(row) <= last else [*row[:last], "".join(row[last:])]
+        for row in _split(list(uneven.values()), separator)
+    ]
+    widest = max(map(len, rows))
+    others = pa.table(text_columns(rows, widest), names=names[:widest])
+    is_uneven = np.zeros(len(table) + len(others), bool)
+    is_uneven[list(uneven)] = True
+    order = np.where(is_uneven, len(table) + is_uneven.cumsum(), (~is_uneven).cumsum()) - 1
+    return pa.concat_tables([table, others], promote_options="default").take(order)
+
+
+def _check_quotes(content: bytes, source: str, separator: str) -> None:
+    """A quote that is never closed would swallow the rows after it."""
+    lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8")
+    reader = csv.reader(lines, delimiter=separator, strict=True)
+    row = 1
+    try:
+        for _ in reader:
+            row += 1
+    except csv.Error:
+        raise InputError(
+            f"{source}, row {row}: a quotation mark is not closed, or a cell is far too long."
+        ) from None

@@ -1,0 +1,135 @@
+"""Cells as numbers, with either decimal mark and any thousands marks, and as outcomes."""
+
+import contextlib
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jdiff.errors import InputError
+from jdiff.tables.cells import SYMBOLS, TRUTH, Cells, is_text, listed, mask, name_key
+from jdiff.text import quoted
+
+_SPACES = " '’\u00a0\u2009\u202f"
+_OTHER_MARK = {".": ",", ",": "."}
+_EITHER_MARK = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
+_NOT_A_NUMBER = (
+    "is not a number. Correct it, name it as a missing value with --missing, "
+    "or leave the row out with --skip-rows {row}."
+)
+
+
+def _pattern(mark: str) -> str:
+    group = f"[{_OTHER_MARK[mark]}{_SPACES}]"
+    whole = rf"\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
+    return rf"^[-+]?(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
+
+
+_PATTERNS = {mark: _pattern(mark) for mark in ".,"}
+
+
+def parse_numbers(cells: Cells, column: int, truth: bool = False) -> np.ndarray:
+    """A column as float64, NaN where missing. With `truth`, yes and no are 1 and 0."""
+    raw = cells.columns[column]
+    if is_text(raw):
+        text = cells.text(column)
+        if truth and any(cell.lower() in TRUTH for cell in cells.sample(column)):
+            text = _truth_as_digits(text)
+        values = _from_text(cells, column, text)
+    elif cells.kind(column) in ("number", "empty"):
+        # Arrow rounds decimals correctly only by way of text.
+        raw = raw.cast(pa.string()) if pa.types.is_decimal(raw.type) else raw
+        values = raw.cast(pa.float64(), safe=False).to_numpy()
+    else:
+        raise cells.error(0, column, "is not a number.")
+
+    for spelling in cells.options.missing:
+        with contextlib.suppress(ValueError):
+            values = np.where(values == float(spelling), np.nan, values)
+    cells.refuse(np.isinf(values), column, _NOT_A_NUMBER.replace("a number", "a finite number"))
+    return values
+
+
+def parse_successes(cells: Cells, column: int, success: str) -> np.ndarray:
+    """1 where a column holds the label `success`, 0 where it holds another, NaN where missing."""
+    text = cells.text(column)
+    labels = pc.unique(text).drop_null().to_pylist()
+    hits = [label for label in labels if name_key(label) == name_key(success)]
+    others = [label for label in labels if label not in hits]
+    if not hits:
+        raise InputError(
+            f"{cells.source}: --success {quoted(success)} is not in the column "
+            f"{quoted(cells.names[column])}, which holds {listed(labels)}."
+        )
+    cells.notes.append(f"1 is {quoted(success)}" + f", 0 is {listed(others)}" * bool(others))
+    return np.where(mask(text.is_null()), np.nan, mask(pc.is_in(text, pa.array(hits))))
+
+
+def _truth_as_digits(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    word = pc.index_in(pc.utf8_lower(text), pa.array(TRUTH))
+    digits = pa.array([f"{value:.0f}" for value in TRUTH.values()], text.type)
+    return pc.coalesce(pc.take(digits, word), text)
+
+
+def _from_text(cells: Cells, column: int, text: pa.ChunkedArray) -> np.ndarray:
+    mark = cells.options.decimal or _decimal_mark(cells, column, text)
+    if mark == ".":
+        # Arrow is slow to fail, so the first cells say whether this is worth a try.
+        with contextlib.suppress(pa.ArrowInvalid):
+            text[:1000].cast(pa.float64())
+            return text.cast(pa.float64()).to_numpy()
+
+    # A currency or percent sign is only a unit if every number has it.
+    for symbol in set(SYMBOLS) & set("".join(cells.sample(column))):
+        if pc.all(pc.match_substring(text, symbol)).as_py():
+            text = pc.replace_substring_regex(text, rf"[{_SPACES}]*[{symbol}][{_SPACES}]*", "")
+            cells.notes.append(f"{quoted(cells.names[column])} is in {symbol}")
+    text = pc.replace_substring(text, "−", "-")
+    bad = mask(pc.invert(pc.match_substring_regex(text, _PATTERNS[mark])))
+    if bad.any() and re.match(
+        _PATTERNS[_OTHER_MARK[mark]], text[int(bad.argmax())].as_py(), re.ASCII
+    ):
+        cells.refuse(
+            bad, column, f"does not fit the decimal mark '{mark}'. Correct it, or give --decimal."
+        )
+    cells.refuse(bad, column, _NOT_A_NUMBER)
+    if mark == "," and "decimal commas" not in cells.notes:
+        cells.notes.append("decimal commas")
+    text = pc.replace_substring_regex(text, f"[{_OTHER_MARK[mark]}{_SPACES}]", "")
+    return pc.replace_substring(text, ",", ".").cast(pa.float64()).to_numpy()
+
+
+def _vote(sample: list[str]) -> str | None:
+    """The mark with which more of these cells are numbers."""
+    bare = [cell.strip(SYMBOLS + _SPACES + "-−") for cell in sample]
+    point, comma = (sum(bool(re.match(_PATTERNS[mark], cell)) for cell in bare) for mark in ".,")
+    return None if point == comma else "." if point > comma else ","
+
+
+def _decimal_mark(cells: Cells, column: int, text: pa.ChunkedArray) -> str:
+    """The mark that the column shows, or else the rest of the file. 1,234 alone shows none."""
+    if mark := _vote(cells.sample(column)[::4]):
+        return mark
+    commas = mask(pc.match_substring(text, ","))
+    marked = commas | mask(pc.match_substring(text, "."))
+    if not marked.any():
+        return "."
+    either = mask(pc.match_substring_regex(text, _EITHER_MARK))
+    if (marked & ~either).any():
+        return _vote(text.filter(marked & ~either)[:100].to_pylist()) or "."
+
+    others = [index for index, other in enumerate(cells.columns[:30]) if is_text(other)]
+    marks = {_vote(cells.sample(index)) for index in others} - {None}
+    if len(marks) == 1:
+        return marks.pop() or "."
+    # Semicolons suggest a locale with thousands points; so does 998 beside 1.002.
+    is_plain = cells.separator == "," or marked.sum() == len(text) - text.null_count
+    if not commas.any() and cells.separator != ";" and is_plain:
+        return "."
+    raise cells.error(
+        int(marked.argmax()),
+        column,
+        "could have a decimal mark or a thousands mark. "
+        "Name the decimal mark with --decimal . or --decimal ,",
+    )

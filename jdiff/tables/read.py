@@ -1,0 +1,190 @@
+"""The two ways in: real values for `compare`, and counts of successes for `fit`."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from jdiff.errors import InputError
+from jdiff.tables.cells import Cells, is_text, listed, mask
+from jdiff.tables.choice import Chooser
+from jdiff.tables.files import read_cells
+from jdiff.tables.numbers import parse_numbers, parse_successes
+from jdiff.tables.options import ReadOptions
+from jdiff.tables.reading import Reading, Series
+from jdiff.tables.series import Arrangement, arrange
+from jdiff.text import counted, quoted
+from jdiff.timeaxis import describe_time
+
+_DEFAULTS = ReadOptions()
+
+
+def read_values(
+    path: str | os.PathLike[str],
+    time: str | None = None,
+    values: Sequence[str] | str = (),
+    by: str | None = None,
+    options: ReadOptions = _DEFAULTS,
+) -> Reading:
+    """Read one series for each column in `values` and each label in the column `by`.
+
+    Columns that are left out are chosen if they are obvious. `time="none"` takes the rows in
+    order, `values="all"` takes every column of numbers, and the path "-" is standard input.
+    Whatever is ambiguous or malformed raises `InputError`, with the row and the remedy.
+    """
+    cells = read_cells(path, options)
+    choose = Chooser(cells)
+    names = [values] if isinstance(values, str) else list(values or ())
+    every = len(names) == 1 and choose.is_keyword(names[0], "all")
+    value_columns = [] if every else choose.all_named(names, "--value")
+    by_column = choose.named(by, "--by")
+    time_column = choose.time(time)
+    value_columns = value_columns or choose.values(every)
+
+    _drop_timeless_rows(cells, time_column, value_columns)
+    numbers = [parse_numbers(cells, column) for column in value_columns]
+    arranged = arrange(cells, time_column, by_column, choose.free())
+    by_value = []
+    for column, column_values in zip(value_columns, numbers, strict=True):
+        suffix = [cells.names[column]] if by_column is None or len(numbers) > 1 else []
+        labels = ["/".join(filter(None, [group, *suffix])) for group in arranged.groups]
+        by_value.append(arranged.split(labels, column_values))
+    series = [each for group in zip(*by_value, strict=True) for each in group]
+    parts = {"time": [time_column], "value": value_columns, "by": [by_column]}
+    return _reading(choose, arranged, series, numbers, parts)
+
+
+def read_outcomes(
+    path: str | os.PathLike[str],
+    time: str | None = None,
+    y: str | None = None,
+    trials: str | None = None,
+    x: Sequence[str] | str = (),
+    offset: str | None = None,
+    by: str | None = None,
+    success: str | None = None,
+    options: ReadOptions = _DEFAULTS,
+) -> Reading:
+    """Read binary or binomial series, one for each label in the column `by`.
+
+    Outcomes are counts, or words such as yes and no; `success` names any other label that means
+    1. Covariates and an offset are used only if named. The rest is as in `read_values`.
+    """
+    if options.duplicates == "mean":
+        raise InputError(
+            "Outcomes cannot be averaged. Use --duplicates sum, which adds trials too."
+        )
+    cells = read_cells(path, options)
+    choose = Chooser(cells)
+    y_column, trials_column = choose.named(y, "--y"), choose.named(trials, "--trials")
+    x_columns, offset_column = choose.all_named(x or (), "--x"), choose.named(offset, "--offset")
+    by_column = choose.named(by, "--by")
+    time_column = choose.time(time)
+    if y_column is None:
+        y_column = choose.outcome(labelled=success is not None)
+
+    _drop_timeless_rows(cells, time_column, [y_column])
+    outcomes = _outcomes(cells, y_column, success)
+    if trials is None and success is None:
+        trials_column = choose.trials(outcomes)
+
+    def beside_outcomes(column: int) -> np.ndarray:
+        numbers = parse_numbers(cells, column, truth=True)
+        problem = "is missing beside an outcome. Fill it in, or leave the outcome empty too."
+        cells.refuse(np.isnan(numbers) & ~np.isnan(outcomes), column, problem)
+        return numbers
+
+    others = {}
+    if trials_column is None:
+        cells.refuse(outcomes > 1, y_column, "is above 1. Name the column of trials with --trials.")
+        if options.duplicates == "sum":
+            others["trials"] = np.ones(len(outcomes))
+    else:
+        others["trials"] = beside_outcomes(trials_column)
+        _refuse_non_counts(cells, trials_column, others["trials"], "trials.")
+        problem = f"is more than the trials in {quoted(cells.names[trials_column])}."
+        cells.refuse(outcomes > others["trials"], y_column, problem)
+    if offset_column is not None:
+        others["offset"] = beside_outcomes(offset_column)
+    if x_columns:
+        others["x"] = np.column_stack([beside_outcomes(column) for column in x_columns])
+
+    arranged = arrange(cells, time_column, by_column, choose.free())
+    labels = [group or cells.names[y_column] for group in arranged.groups]
+    series = list(arranged.split(labels, outcomes, **others))
+    parts = {"time": [time_column], "y": [y_column], "trials": [trials_column], "x": x_columns}
+    parts |= {"offset": [offset_column], "by": [by_column]}
+    return _reading(choose, arranged, series, [outcomes], parts)
+
+
+def _outcomes(cells: Cells, column: int, success: str | None) -> np.ndarray:
+    if success is not None:
+        return parse_successes(cells, column, success)
+    remedy = "If the outcomes are labels, name the one that means 1 with --success."
+    try:
+        outcomes = parse_numbers(cells, column, truth=True)
+    except InputError as error:
+        if cells.kind(column) != "text":
+            raise
+        raise InputError(f"{error} {remedy}") from None
+    _refuse_non_counts(cells, column, outcomes, f"successes. {remedy}")
+    return outcomes
+
+
+def _refuse_non_counts(cells: Cells, column: int, numbers: np.ndarray, what: str) -> None:
+    cells.refuse((numbers < 0) | (numbers > np.floor(numbers)), column, f"is not a count of {what}")
+
+
+def _drop_timeless_rows(cells: Cells, time: int | None, values: list[int]) -> None:
+    """A row may lack its time only if it lacks its values too."""
+    if time is None:
+        return
+
+    def missing(column: int) -> np.ndarray:
+        raw = cells.columns[column]
+        if is_text(raw):
+            return mask(cells.text(column).is_null())
+        return mask(raw.is_null(nan_is_null=pa.types.is_floating(raw.type)))
+
+    timeless = missing(time)
+    if timeless.any():
+        has_value = ~np.all([missing(column) for column in values], axis=0)
+        problem = "gives a value no time. Fill it in, or leave the row out with --skip-rows {row}."
+        cells.refuse(timeless & has_value, time, problem)
+        if timeless.all():
+            raise InputError(f"{cells.source} has no row with a time.")
+        cells.notes.append(f"skipped {counted(int(timeless.sum()), 'row')} with no time or value")
+        cells.keep(~timeless)
+
+
+def _reading(
+    choose: Chooser,
+    arranged: Arrangement,
+    series: list[Series],
+    values: list[np.ndarray],
+    parts: dict[str, Sequence[int | None]],
+) -> Reading:
+    cells, times = choose.cells, arranged.times
+    named = {
+        part: [cells.names[column] for column in columns if column is not None]
+        for part, columns in parts.items()
+    }
+    missing = np.isnan(values)
+    if missing.all():
+        names = named.get("value") or named["y"]
+        raise InputError(f"{cells.source} has no values in {listed(names)}.")
+    return Reading(
+        source=cells.source,
+        series=series,
+        columns={part: names for part, names in named.items() if names},
+        unused_columns=[
+            cells.names[column]
+            for column in choose.free()
+            if cells.names[column] != f"column {column + 1}" or cells.kind(column) != "empty"
+        ],
+        rows=len(cells.rows),
+        rows_without_value=int(missing.any(axis=0).sum()),
+        span=(describe_time(times.min()), describe_time(times.max())) if named["time"] else None,
+        notes=cells.notes,
+    )
