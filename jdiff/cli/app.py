@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 import jdiff
+from jdiff.cli import run
 from jdiff.cli.output import note, show
 from jdiff.errors import InputError
 
@@ -24,6 +25,8 @@ app = typer.Typer(
 )
 
 # Commands
+app.command()(run.run)
+app.command()(run.init)
 
 
 def _show_version(asked: bool) -> None:

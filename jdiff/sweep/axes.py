@@ -68,7 +68,7 @@ def whole(values: Iterable[Any]) -> Axis:
     return replace(_axis(values), is_whole=True)
 
 
-def static(values: Iterable[Any]) -> Axis:
+def static(values: Iterable[Any] | Axis) -> Axis:
     """An axis whose values reach the function as Python objects, so that they can set shapes.
 
     Each value is compiled apart. Axes of text are static without being told.
@@ -81,7 +81,7 @@ def named_axes(axes: Mapping[str, Any]) -> list[Axis]:
     named, taken = [], {"key", "replicate", "failed", "error"}
     for name, values in axes.items():
         try:
-            axis = values if isinstance(values, Axis) else _axis(values)
+            axis = _axis(values)
         except InputError as error:
             raise InputError(f"Axis {name!r}: {error}") from None
         columns = {column or name: array for column, array in axis.columns.items()}
@@ -96,6 +96,8 @@ def named_axes(axes: Mapping[str, Any]) -> list[Axis]:
 
 
 def _axis(values: Any) -> Axis:
+    if isinstance(values, Axis):
+        return values
     labels = None
     if isinstance(values, Mapping):
         labels, objects = np.array([str(label) for label in values]), list(values.values())
@@ -138,8 +140,12 @@ def _hash(name: str, values: np.ndarray) -> np.ndarray:
         bits = rounded.view(np.uint64)
         if values.dtype.kind in "iu":
             bits = np.where(np.abs(rounded) >= 2.0**53, values.astype(np.uint64), bits)
-    bits = bits + _hash_text(name)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # SplitMix64
+    return mix64(bits + _hash_text(name))
+
+
+def mix64(bits: Any) -> Any:
+    """The mixing function of SplitMix64, for NumPy or JAX arrays of 64-bit words."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
     return bits ^ (bits >> np.uint64(31))
 

@@ -87,9 +87,9 @@ class CompiledEvaluator(AbstractEvaluator):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.output_bytes = 0
         self._programs: dict[Any, Any] = {}
         self._lock = threading.Lock()
+        self._cell = functools.cache(self._jit_cell)
         self.traced = functools.cache(self._trace)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -134,7 +134,14 @@ class CompiledEvaluator(AbstractEvaluator):
             inputs.append((columns, None if identities is None else identities[rows]))
         return inputs
 
-    def _trace(self, variant: tuple[int, ...], tile: tuple[int, ...], batch: int) -> Any:
+    def values_per_cell(self) -> int:
+        """How many numbers the function returns."""
+        corner = (0,) * len(self.grid.axes)
+        entries = jax.tree.map(lambda rows: rows[0], self._inputs(corner, (1,) * len(corner)))
+        outputs, _ = self._cell(corner).eval_shape(np.int64(0), entries, np.int64(0))
+        return sum(values.size for values in outputs.values())
+
+    def _jit_cell(self, variant: tuple[int, ...]) -> Any:
         statics: dict[str, Any] = {}
         for axis, at in zip(self.grid.axes, variant, strict=True):
             if axis.is_static:
@@ -145,13 +152,15 @@ class CompiledEvaluator(AbstractEvaluator):
             numbers = {name: value for columns, _ in entries for name, value in columns.items()}
             outputs = self._call(statics | numbers, lambda: cell_key(seed, identity, replicate))
             outputs = {name: jnp.asarray(values) for name, values in outputs.items()}
-            self.output_bytes = sum(v.size * v.dtype.itemsize for v in outputs.values())
             return outputs, ~jnp.array([jnp.isfinite(v).all() for v in outputs.values()]).all()
 
+        return jax.jit(cell)
+
+    def _trace(self, variant: tuple[int, ...], tile: tuple[int, ...], batch: int) -> Any:
         def program(inputs: list[Any], counters: jax.Array) -> Parts:
             seed, first, stop = counters
             # Replicates are innermost: they are many and alike, which suits the vector units.
-            mapped = jax.vmap(cell, (None, None, 0), out_axes=-1)
+            mapped = jax.vmap(self._cell(variant), (None, None, 0), out_axes=-1)
             for index in reversed(range(len(tile))):
                 along = [0 if other == index else None for other in range(len(tile))]
                 mapped = jax.vmap(mapped, (None, along, None), axis_size=tile[index])

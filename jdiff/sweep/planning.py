@@ -35,7 +35,7 @@ def plan_for_program(
     grid = evaluator.grid
     programs = math.prod(len(axis) for axis in grid.axes if axis.is_static)
     limits.refuse_past(limits.COMPILATIONS, programs, "mixes of static values, each compiled apart")
-    sizer = _Sizer(evaluator)
+    sizer = _Sizer(evaluator, memory)
     budget = memory // workers
     if on_cpu:
         sizer.shrink(sizer.chunks_lacking(4 * workers), sizer.cheap_cuts)
@@ -62,7 +62,6 @@ def plan_for_program(
             f"{limits.format_bytes(memory)}. Raise `memory`."
         )
 
-    unreduced_bytes = evaluator.output_bytes * math.prod(grid.shape) * grid.replicates
     plan = Plan(grid.shape, grid.replicates, sizer.tile, sizer.batch, grid.replicates)
     if sizer.spans_chunks:
         span = sizer.batch
@@ -72,19 +71,28 @@ def plan_for_program(
         plan = replace(plan, span=span)
     limits.refuse_past(limits.CHUNKS, plan.chunks, "chunks (raise `memory` or `chunk_size`)")
     return replace(
-        plan, chunk_bytes=chunk_bytes, result_bytes=result_bytes, unreduced_bytes=unreduced_bytes
+        plan,
+        chunk_bytes=chunk_bytes,
+        result_bytes=result_bytes,
+        unreduced_bytes=sizer.unreduced_bytes,
     )
 
 
 class _Sizer:
     """The shape of one batch, replicates last, which shrinks until it meets each demand."""
 
-    def __init__(self, evaluator: CompiledEvaluator) -> None:
+    def __init__(self, evaluator: CompiledEvaluator, memory: int) -> None:
         self.evaluator = evaluator
         grid = evaluator.grid
         self.lengths = [*grid.shape, grid.replicates]
         self.sizes = [1 if axis.is_static else len(axis) for axis in grid.axes] + [grid.replicates]
-        self.spans_chunks = all(reducer.spans_chunks for reducer in evaluator.reducers)
+        self.cell_bytes = 8 * evaluator.values_per_cell() * grid.replicates
+        self.unreduced_bytes = self.cell_bytes * math.prod(grid.shape)
+        # Quantiles need every replicate. If all of them are too many to keep, a chunk must hold
+        # its cells' replicates to the last, and so has few cells.
+        self.spans_chunks = self.unreduced_bytes <= min(memory // 4, PARTIAL_BYTES) or not any(
+            reducer.keeps_replicates for reducer in evaluator.reducers
+        )
 
         # A cut is an axis and its smallest size. Cutting an axis that shares its noise repeats
         # work, so those go last.
@@ -136,7 +144,7 @@ class _Sizer:
             size = _bytes(state) / math.prod(self.tile)
             if not reducers:
                 size *= self.lengths[-1] / self.batch
-            elif index != RAW and not reducers[index].spans_chunks:
+            elif index != RAW and reducers[index].keeps_replicates:
                 size *= 2 * sum(map(len, reducers[index].coordinates().values())) / self.batch
             cell_bytes += size
         return math.ceil(cell_bytes * math.prod(self.lengths[:-1]))
@@ -145,7 +153,7 @@ class _Sizer:
         """Replicates that wait for their quantiles, and the sorted copy."""
         if self.spans_chunks:
             return 0
-        return 2 * self.evaluator.output_bytes * math.prod(self.tile) * self.lengths[-1]
+        return 2 * self.cell_bytes * math.prod(self.tile)
 
     def estimated_bytes(self) -> int:
         """A guess that needs no compiling: a program's outputs and twice its largest array."""

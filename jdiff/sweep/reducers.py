@@ -18,8 +18,8 @@ State = tuple[Any, ...]
 class AbstractReducer(ABC):
     """A summary that is built from batches of replicates."""
 
-    spans_chunks: ClassVar[bool] = True
-    """Whether the state stays small, so that a cell's replicates may lie in many chunks."""
+    keeps_replicates: ClassVar[bool] = False
+    """Whether the state grows with the replicates until it is settled."""
 
     @abstractmethod
     def start(self, values: Any, valid: Any) -> State:
@@ -95,11 +95,11 @@ class Rate(AbstractReducer):
 class Quantiles(AbstractReducer):
     """`NAME_quantile`, exact sample quantiles, and `NAME_quantile_se`.
 
-    A chunk then holds every replicate of its cells, so chunks have fewer cells.
+    A cell's replicates are held until its last is in, so large sweeps take few cells at a time.
     """
 
     levels: float | Sequence[float] = (0.05, 0.5, 0.95)
-    spans_chunks: ClassVar[bool] = False
+    keeps_replicates: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "levels", _distinct(self.levels, "quantile levels"))

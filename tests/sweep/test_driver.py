@@ -94,6 +94,7 @@ def test_keys_differ_unless_noise_is_shared(draws):
     ("reducers", "options"),
     [
         (REDUCERS, {"chunk_size": 40}),
+        (REDUCERS, {"memory": "30kB"}),
         (REDUCERS[:2], {"chunk_size": 40}),
         (REDUCERS, {"vectorize": False}),
     ],
