@@ -67,7 +67,7 @@ def write_csv(
     )
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind in "OU":
-            safe.isetitem(position, frame.iloc[:, position].map(_as_text))
+            safe.isetitem(position, safe.iloc[:, position].map(_as_text))
     return safe.to_csv(path, index=index)
 
 

@@ -3,11 +3,13 @@
 import json
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any, TextIO
 
+from jdiff.progress import progress
 from jdiff.text import printable
+
+__all__ = ["note", "print_json", "progress", "show"]
 
 
 def show(result: object = "") -> None:
@@ -43,33 +45,3 @@ def _plain(item: Any) -> Any:
     if hasattr(item, "tolist"):
         return _plain((item.astype(str) if item.dtype.kind in "mM" else item).tolist())
     return item.isoformat() if hasattr(item, "isoformat") else str(item)
-
-
-@contextmanager
-def progress(description: str, total: float | None = None) -> Iterator[Callable[..., None]]:
-    """A bar with the time left, shown only in a terminal. Yields `update(done, total=None)`."""
-    if not sys.stderr.isatty():
-        yield lambda done, total=None: None
-        return
-
-    from rich.console import Console
-    from rich.progress import (
-        BarColumn,
-        Progress,
-        TaskProgressColumn,
-        TextColumn,
-        TimeRemainingColumn,
-    )
-
-    with Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeRemainingColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-        refresh_per_second=4,
-    ) as bar:
-        task = bar.add_task(printable(description), total=total)
-        yield lambda done, total=None: bar.update(task, completed=done, total=total)

@@ -20,7 +20,7 @@ TOKYO_SHA256 = "11223c711b137591b63f1338ce18b54f5343192c2f7b6bd4485c8e7ed2ce0274
 
 def _embedded(name: str) -> pd.DataFrame:
     with files(__name__).joinpath(name).open("rb") as file:
-        return pd.read_csv(file, index_col=0, float_precision="round_trip")
+        return pd.read_csv(file, index_col=0)
 
 
 def macro() -> pd.DataFrame:

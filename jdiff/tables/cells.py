@@ -15,7 +15,7 @@ from jdiff.errors import InputError
 from jdiff.tables.options import ReadOptions
 from jdiff.text import quoted
 
-Kind = Literal["empty", "number", "date", "text"]
+Kind = Literal["empty", "number", "date", "truth", "text"]
 
 _MISSING = [".", "..", "...", "…", "-", "--", "–", "—", ":", "NA", "N/A", "N.A.", "#N/A", "#NA"]
 _MISSING += ["#NV", "<NA>", "NaN", "-NaN", "NaT", "null", "none", "missing", r"\N", ""]
@@ -38,7 +38,9 @@ _DATE = re.compile(
     r"[-/.,' ]*\d+(\b|st|nd|rd|th)|\d{4}[-/ ]" + f"({'|'.join(MONTHS)})",
     re.IGNORECASE,
 )
-_NUMBER = re.compile(rf"[-+−{SYMBOLS} ]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[{SYMBOLS}]?")
+_NUMBER = re.compile(
+    rf"[-+−{SYMBOLS} ]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[{SYMBOLS}]?|[-+]?[iI]nf|#[A-Z/0]+[!?]"
+)
 _SAMPLE_SIZE = 100
 
 
@@ -49,8 +51,10 @@ def kind_of(cell: str | None) -> Kind:
         return "empty"
     if _DATE.match(text):
         return "date"
-    # One letter is likelier to be a column's name than an outcome.
-    return "number" if _NUMBER.fullmatch(text) or (text[1:] and text.lower() in TRUTH) else "text"
+    if _NUMBER.fullmatch(text):
+        return "number"
+    # "y" and "success" are likelier to be a column's name than an outcome.
+    return "truth" if 1 < len(text) < 7 and text.lower() in TRUTH else "text"
 
 
 def usual_kind(kinds: Iterable[Kind]) -> Kind:
@@ -146,7 +150,7 @@ class Cells:
         return (found if len(found) else spaced(self.text(column).drop_null())).to_pylist()
 
     def kind(self, column: int) -> Kind:
-        """What most of a column's cells are."""
+        """What most of a column's cells are. Yes and no count as numbers."""
         held = self.columns[column].type
         if pa.types.is_temporal(held) or isinstance(held, pa.BaseExtensionType):
             return "date"
@@ -155,7 +159,8 @@ class Cells:
         sample = self.sample(column)
         if sample and all(cell.lower() in TRUTH for cell in sample):
             return "number"
-        return usual_kind(map(kind_of, sample[:: len(sample) // 20 + 1]))
+        kind = usual_kind(map(kind_of, sample[:: len(sample) // 20 + 1]))
+        return "number" if kind == "truth" else kind
 
     def error(self, position: int, column: int, problem: str) -> InputError:
         """An error that cites one cell: `problem` is what follows the cell in the sentence."""

@@ -79,6 +79,11 @@ class Chooser:
 
         found = dated or [column for column in self.free()[:30] if self._kind(column) == "date"]
         found = found or [column for column in named if self._kind(column) != "empty"]
+        found = found or [
+            column
+            for column, flag in self.taken.items()
+            if flag == "--x" and is_time_name(self.cells.names[column])
+        ]
         if len(found) > 1 and not self._are_one_clock(found):
             raise self._which(found, "the times", "--time")
         for twin in found[1:]:
@@ -120,11 +125,10 @@ class Chooser:
             return None
         column = self._only(found, "the trials", "--trials")
         name = self.cells.names[column]
-        if (
-            "trials" in name.lower()
-            or (outcomes > 1).any()
-            or set(self.cells.sample(column)) == {"1"}
-        ):
+        sample = self.cells.sample(column)[:10]
+        # "n" also numbers rows, and a "size" beside zeros and ones may be a covariate.
+        repeats = name.lower() == "n" and len(set(sample)) < len(sample)
+        if "trials" in name.lower() or repeats or (outcomes > 1).any():
             return self._take(column, "--trials")
         raise InputError(
             f"{self.cells.source}: no outcome is above 1, so {quoted(name)} may or may not count "

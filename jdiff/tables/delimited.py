@@ -70,7 +70,7 @@ def _find_separator(lines: list[str], options: ReadOptions) -> str:
             rows = [row for row in _split(lines, separator) if len(row) > 1]
             if 2 * len(rows) >= len(lines) and rows:
                 kinds = [kind_of(cell) for row in rows for cell in row[:20]]
-                scores[separator] = kinds.count("number") + kinds.count("date")
+                scores[separator] = len(kinds) - kinds.count("text") - kinds.count("empty")
         if scores:
             return max(scores, key=scores.__getitem__)
     return candidates[-1]

@@ -132,7 +132,9 @@ def _read_workbook(content: bytes, source: str, options: ReadOptions) -> Cells:
 def _choose_sheet(sheets: list[Any], source: str, options: ReadOptions) -> Any:
     def holds_data(sheet: Any) -> bool:
         top = itertools.islice(_sheet_rows(sheet, options), 200)
-        return sum(any(kind_of(cell) == "number" for cell in row[:50]) for row in top) >= 3
+        return (
+            sum(any(kind_of(cell) in ("number", "truth") for cell in row[:50]) for row in top) >= 3
+        )
 
     if options.sheet is not None:
         found = [sheet for sheet in sheets if name_key(sheet.title) == name_key(options.sheet)]

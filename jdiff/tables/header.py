@@ -79,7 +79,7 @@ def _text_rows(cells: Cells, positions: np.ndarray) -> list[list[str]]:
 
 def _first_data_row(top: list[list[str]], kinds: list[list[Kind]], body: list[Kind]) -> int:
     """The first row that is clearly data, or any before it that may be data with a bad cell."""
-    data_columns = [index for index, kind in enumerate(body) if kind in ("number", "date")]
+    data_columns = [index for index, kind in enumerate(body) if kind not in ("empty", "text")]
     if not data_columns:
         return 1
     fits = [any(row[index] == body[index] for index in data_columns) for row in kinds]

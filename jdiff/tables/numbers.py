@@ -94,7 +94,7 @@ def _from_text(cells: Cells, column: int, text: pa.ChunkedArray) -> np.ndarray:
             bad, column, f"does not fit the decimal mark '{mark}'. Correct it, or give --decimal."
         )
     cells.refuse(bad, column, _NOT_A_NUMBER)
-    if mark == "," and "decimal commas" not in cells.notes:
+    if mark == "," and "decimal commas" not in cells.notes and "," in "".join(cells.sample(column)):
         cells.notes.append("decimal commas")
     text = pc.replace_substring_regex(text, f"[{_OTHER_MARK[mark]}{_SPACES}]", "")
     return pc.replace_substring(text, ",", ".").cast(pa.float64()).to_numpy()
@@ -123,10 +123,19 @@ def _decimal_mark(cells: Cells, column: int, text: pa.ChunkedArray) -> str:
     marks = {_vote(cells.sample(index)) for index in others} - {None}
     if len(marks) == 1:
         return marks.pop() or "."
+    all_marked = marked.sum() == len(text) - text.null_count
     # Semicolons suggest a locale with thousands points; so does 998 beside 1.002.
-    is_plain = cells.separator == "," or marked.sum() == len(text) - text.null_count
-    if not commas.any() and cells.separator != ";" and is_plain:
+    if not commas.any() and (cells.separator == "," or (all_marked and cells.separator != ";")):
         return "."
+    # No way of writing decimals gives both 963 and 1,120, with its last zero.
+    if not marks and all(
+        pc.any(pc.match_substring_regex(text, form)).as_py() for form in (r"^\d{3}$", r"[.,]\d\d0$")
+    ):
+        mark = "." if commas.any() else ","
+        cells.notes.append(
+            f"'{_OTHER_MARK[mark]}' marks thousands in {quoted(cells.names[column])}"
+        )
+        return mark
     raise cells.error(
         int(marked.argmax()),
         column,

@@ -175,29 +175,29 @@ def _period_grid(times: Any) -> Grid:
 
 
 def _date_grids(times: Any) -> Iterator[Grid]:
-    """Every grid that holds these dates or durations, the calendar's first."""
-    if times.dtype.kind == "M":
-        local = times.tz_localize(None).to_numpy()
-        days = local.astype("M8[D]")
-        hour = local - days
-        # Daily stamps move by an hour in a zone that is not their own, or with no local midnight.
-        if np.ptp(hour) <= np.timedelta64(1, "h") and _one_time_a_day(days, local):
-            yield from _calendar_grids(
-                days, lambda at: _zoned(at + np.sort(hour)[len(hour) // 2], times)
-            )
-        elif times.tz is not None:
-            wall = _elapsed_grid(times.tz_localize(None))
-            if np.unique(local).size == np.unique(ticks(times)).size and wall.size > 1:
-                steady = _elapsed_grid(times)
-                if steady.size > 1.5 * wall.size:
-                    yield Grid(
-                        wall.positions, wall.step, lambda at: _zoned(wall.times_at(at), times)
-                    )
-    yield _elapsed_grid(times)
-
-
-def _one_time_a_day(days: np.ndarray, local: np.ndarray) -> bool:
-    return np.unique(days).size == np.unique(local).size
+    """The grids that hold these dates or durations. Of two as coarse, the first is better."""
+    steady = _elapsed_grid(times)
+    if times.dtype.kind == "m":
+        yield steady
+        return
+    wall_clock = times.tz_localize(None)
+    local, one_hour = wall_clock.to_numpy(), np.timedelta64(1, "h")
+    # Daily stamps from another zone move by an hour in summer, perhaps across midnight.
+    days = local.astype("M8[D]")
+    if np.ptp(local - days) > one_hour:
+        days = (local + one_hour).astype("M8[D]")
+    hours = local - days
+    if np.ptp(hours) <= one_hour and np.unique(days).size == np.unique(local).size:
+        if np.ptp(hours):
+            yield steady
+        usual = hours[np.abs(hours).argmin()]
+        yield from _calendar_grids(days, lambda at: _zoned(at + usual, times))
+    yield steady
+    if times.tz is not None and wall_clock.nunique() == times.nunique():
+        wall = _elapsed_grid(wall_clock)
+        # Hourly times across a change of the clocks fit both grids, and elapsed time is right.
+        if 1.5 * wall.size < steady.size:
+            yield Grid(wall.positions, wall.step, lambda at: _zoned(wall.times_at(at), times))
 
 
 def _zoned(local: Any, like: Any) -> Times:
