@@ -1,0 +1,72 @@
+"""Binary and binomial state space models with heavy-tailed links."""
+
+from jdiff.binary import blocks
+from jdiff.binary.components import (
+    AR1,
+    AbstractComponent,
+    Custom,
+    LocalLevel,
+    LocalLinearTrend,
+    Regression,
+    Seasonal,
+    SmoothTrend,
+)
+from jdiff.binary.evidence import Evidence, log_evidence
+from jdiff.binary.filtering import Predictions, predict_one_step
+from jdiff.binary.fitting import fit, fit_many
+from jdiff.binary.forecasting import Forecast
+from jdiff.binary.gaussian.system import make_system
+from jdiff.binary.kernel import BinaryGibbs
+from jdiff.binary.links import (
+    AbstractLink,
+    GammaAboveOne,
+    Logit,
+    Probit,
+    Slash,
+    StudentT,
+    VarianceGamma,
+    link_named,
+)
+from jdiff.binary.model import Model
+from jdiff.binary.ranking import Ranking, rank
+from jdiff.binary.results.batch import Fits
+from jdiff.binary.results.fit import Fit
+from jdiff.binary.results.storage import load
+from jdiff.binary.simulation import Simulation, simulate
+
+__all__ = [
+    "AR1",
+    "AbstractComponent",
+    "AbstractLink",
+    "BinaryGibbs",
+    "Custom",
+    "Evidence",
+    "Fit",
+    "Fits",
+    "Forecast",
+    "GammaAboveOne",
+    "LocalLevel",
+    "LocalLinearTrend",
+    "Logit",
+    "Model",
+    "Predictions",
+    "Probit",
+    "Ranking",
+    "Regression",
+    "Seasonal",
+    "Simulation",
+    "Slash",
+    "SmoothTrend",
+    "StudentT",
+    "VarianceGamma",
+    "blocks",
+    "fit",
+    "fit_many",
+    "link_named",
+    "load",
+    "log_evidence",
+    "make_system",
+    "predict_one_step",
+    "rank",
+    "simulate",
+]

@@ -1,0 +1,176 @@
+"""The Gibbs sweep on the latent z and precisions λ, after Bueno and Abanto-Valle."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
+
+from jdiff.binary.blocks.base import AbstractBlock, Chain, Context
+from jdiff.binary.blocks.walk import Walk, start_walk, walk
+from jdiff.binary.gaussian.information import condition
+from jdiff.binary.gaussian.smoother import simulation_smoother
+from jdiff.binary.gaussian.system import Sites, System, Trajectory
+from jdiff.binary.links import AbstractScaleMixtureLink
+from jdiff.binary.noise import standard_normal
+from jdiff.binary.observations import Observations
+from jdiff.binary.target import Target
+from jdiff.errors import InputError
+from jdiff.precision import is_traced
+
+MAX_AUGMENTED_TRIALS = 5_000_000
+
+
+class Trials(NamedTuple):
+    """The single trials behind the counts. Those that only fill the capacity are not `real`."""
+
+    time: Int[Array, " trial"]
+    success: Bool[Array, " trial"]
+    real: Bool[Array, " trial"]
+
+
+class LatentVariables(AbstractBlock):
+    """Draw every trial's z from the link's own truncated law, then its λ given z.
+
+    That is their joint conditional, so it is right after any other block. The cost grows with
+    the total number of trials. Where the counts are traced, give a `capacity` at least that large.
+    """
+
+    capacity: int | None = eqx.field(default=None, static=True)
+
+    def start(self, target: Target) -> Trials:
+        if not isinstance(target.model.link, AbstractScaleMixtureLink):
+            name = type(target.model.link).__name__
+            raise InputError(f"{name} is not a scale mixture of normals: use the Laplace blocks.")
+        capacity = self.capacity or count_trials(target.data)
+        counts = jnp.stack([target.data.successes, target.data.failures], 1).astype(int).ravel()
+        cell = jnp.repeat(jnp.arange(counts.size), counts, total_repeat_length=capacity)
+        return Trials(cell // 2, cell % 2 == 0, jnp.arange(capacity) < counts.sum())
+
+    def __call__(
+        self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Trials
+    ) -> tuple[Chain, Any]:
+        target, (latent_key, precision_key) = context.target, jax.random.split(key)
+        link: Any = target.model.link_given(target.constrain(chain.parameters)[0])
+        predictor = chain.position().trajectory.predictor[memory.time]
+        latent = link.sample_latent(latent_key, predictor, memory.success)
+        precision = jnp.where(
+            memory.real, link.sample_precision(precision_key, latent - predictor), 0
+        )
+        terms = jnp.stack([precision, precision * latent], 1)
+        totals = jax.ops.segment_sum(terms, memory.time, target.data.steps, indices_are_sorted=True)
+        return chain._replace(latent=Sites(*totals.T), visited=None), memory
+
+
+class SimulationSmoother(AbstractBlock):
+    """Draw all the states at once given z and λ, by de Jong and Shephard's smoother."""
+
+    def __call__(
+        self, key: PRNGKeyArray, context: Context, chain: Chain, memory: None
+    ) -> tuple[Chain, Any]:
+        system = context.target.system(context.target.constrain(chain.parameters)[0])
+        noise = standard_normal(key, (system.noise_size,))
+        trajectory = simulation_smoother(system, chain.pseudo_observations(), noise)
+        return Chain(chain.parameters, trajectory, chain.latent), memory
+
+
+class CollapsedParameters(AbstractBlock):
+    """Move the components' parameters given z and λ, with the states integrated out."""
+
+    def start(self, target: Target) -> Walk:
+        return start_walk(_component_parameters(target).stop)
+
+    def __call__(
+        self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Walk
+    ) -> tuple[Chain, Any]:
+        target, latent = context.target, chain.pseudo_observations()
+
+        def log_density(parameters: Array) -> Array:
+            values, log_prior = target.constrain(parameters)
+            return log_prior + condition(target.system(values), latent).log_normaliser
+
+        place = _component_parameters(target)
+        parameters, memory = walk(key, log_density, chain.parameters, place, memory, context.gain)
+        return Chain(parameters, latent=latent), memory
+
+
+class ConditionalParameters(AbstractBlock):
+    """The paper's draw of the variances given the states, as a Metropolis step for any prior.
+
+    The state disturbances are held fixed, and they pin a variance so tightly that this mixes
+    hundreds of times more slowly than `CollapsedParameters`.
+    """
+
+    def start(self, target: Target) -> Walk:
+        return start_walk(_component_parameters(target).stop)
+
+    def __call__(
+        self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Walk
+    ) -> tuple[Chain, Any]:
+        target, latent = context.target, chain.pseudo_observations()
+        system = target.system(target.constrain(chain.parameters)[0])
+        disturbances = chain.position().trajectory.innovations * _shock_sizes(system)
+
+        def evaluate(parameters: Array) -> tuple[Array, Trajectory]:
+            values, log_prior = target.constrain(parameters)
+            system = target.system(values)
+            sizes = _shock_sizes(system)
+            trajectory = system.trajectory(disturbances / sizes)
+            log_prior -= jnp.sum(0.5 * trajectory.innovations**2 + jnp.log(sizes))
+            return log_prior + latent.log_value(trajectory.predictor).sum(), trajectory
+
+        def log_density(parameters: Array) -> Array:
+            return evaluate(parameters)[0]
+
+        place = _component_parameters(target)
+        parameters, memory = walk(key, log_density, chain.parameters, place, memory, context.gain)
+        return Chain(parameters, evaluate(parameters)[1], latent), memory
+
+
+class LinkParameters(AbstractBlock):
+    """Move ν given the states, with z and λ integrated out: given λ it would barely move."""
+
+    def start(self, target: Target) -> Walk:
+        return start_walk(target.parameter_count - _component_parameters(target).stop)
+
+    def __call__(
+        self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Walk
+    ) -> tuple[Chain, Any]:
+        target, predictor = context.target, chain.position().trajectory.predictor
+
+        def log_density(parameters: Array) -> Array:
+            values, log_prior = target.constrain(parameters)
+            return log_prior + target.log_likelihood(target.link(values), predictor).sum()
+
+        place = slice(_component_parameters(target).stop, None)
+        parameters, memory = walk(key, log_density, chain.parameters, place, memory, context.gain)
+        return Chain(parameters, chain.trajectory), memory
+
+
+def count_trials(data: Observations) -> int:
+    """How many latent variables the augmentation needs."""
+    if is_traced((data.successes, data.failures)):
+        raise InputError("The counts are traced, so LatentVariables needs its capacity.")
+    total = int(np.sum(np.asarray(data.successes)) + np.sum(np.asarray(data.failures)))
+    if total > MAX_AUGMENTED_TRIALS:
+        raise InputError(
+            f"Augmentation takes up to {MAX_AUGMENTED_TRIALS:,} trials in all, not {total:,}. "
+            "The Laplace sampler has no such limit."
+        )
+    return max(total, 1)
+
+
+def _component_parameters(target: Target) -> slice:
+    """The link's parameters come last in the vector, and these before them."""
+    layout, link_names = target.layout(), target.model.learned_link_parameters()
+    return slice(0, layout[link_names[0]][0].start if link_names else target.parameter_count)
+
+
+def _shock_sizes(system: System) -> Array:
+    """The length of each innovation's column of R, and 1 for the start and for empty columns."""
+    lengths = jnp.linalg.norm(system.noise_root, axis=1) + jnp.zeros((system.steps, 1))
+    return jnp.concatenate(
+        [jnp.ones_like(system.start_sd), jnp.where(lengths > 0, lengths, 1).ravel()]
+    )

@@ -1,0 +1,171 @@
+"""Metropolis moves in the Gaussian approximation's coordinates, with z and λ integrated out.
+
+Every proposal here is reversible for the approximation, so it is accepted on the ratio of the
+importance weights alone. They need only the link's CDF, and cost the same for any counts.
+"""
+
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jdiff.binary.blocks.base import AbstractBlock, Chain, Context, choose
+from jdiff.binary.laplace.approximation import Approximation, Whitened, colour, propose, whiten
+from jdiff.binary.noise import standard_normal
+from jdiff.binary.target import Target
+
+QUARTER_TURN = np.pi / 2
+MAX_KICKS = 48
+
+
+class AbstractWhitenedBlock(AbstractBlock):
+    needs_approximation: ClassVar[bool] = True
+
+    def _enter(self, context: Context, chain: Chain) -> tuple[Target, Approximation, Whitened]:
+        target, approximation, _ = context
+        assert approximation is not None
+        point = chain.whitened or whiten(target, approximation, chain.position())
+        return target, approximation, point
+
+
+class JointProposals(AbstractWhitenedBlock):
+    """Propose the parameters and all the states afresh, `count` times in a row.
+
+    No proposal depends on the chain, so all are made in one vectorised pass. This is the fastest
+    move while the approximation is close, which ends as series grow long.
+    """
+
+    count: int = eqx.field(default=16, static=True)
+
+    @property
+    def draws_per_step(self) -> int:
+        return self.count
+
+    def __call__(
+        self, key: PRNGKeyArray, context: Context, chain: Chain, memory: None
+    ) -> tuple[Chain, Any]:
+        target, approximation, current = self._enter(context, chain)
+        size = len(chain.parameters)
+        white, noise, log_uniform = draw_noise(key, size, len(current.noise), (self.count,))
+        proposals, log_weights = jax.vmap(propose, (None, None, 1, 1))(
+            target, approximation, white, noise
+        )
+
+        def decide(held: tuple[Array, Array], row: tuple[Array, Array, Array]) -> Any:
+            index, log_weight, log_uniform = row
+            held = choose(log_weight - log_uniform > held[1], (index, log_weight), held)
+            return held, held[0]
+
+        _, log_proposal = approximation.parameter_map.inverse(chain.parameters)
+        rows = jnp.arange(self.count), log_weights, log_uniform
+        _, held = jax.lax.scan(decide, (-1, current.log_weight(log_proposal)), rows)
+
+        def at(index: Array) -> Whitened:
+            return choose(index < 0, current, jax.tree.map(lambda a: a[index], proposals))
+
+        return _leave(at(held[-1]))._replace(visited=jax.vmap(lambda i: at(i).position)(held)), None
+
+
+class HamiltonianStates(AbstractWhitenedBlock):
+    """Refresh the states by Hamiltonian dynamics, given the parameters.
+
+    The Gaussian part is an exact rotation, so only the correction needs gradient steps, and one
+    or two of them carry a quarter turn, which is a nearly independent draw.
+    """
+
+    target_acceptance: ClassVar[float] = 0.8
+
+    def start(self, target: Target) -> Float[Array, ""]:
+        return jnp.zeros(())
+
+    def __call__(
+        self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Array
+    ) -> tuple[Chain, Any]:
+        target, _, current = self._enter(context, chain)
+        moved, acceptance = hamiltonian_move(key, target, current, jnp.exp(memory))
+        log_step = memory + context.gain * (acceptance - self.target_acceptance)
+        return _leave(moved), jnp.clip(log_step, -8, 1)
+
+
+class WhitenedParameters(AbstractWhitenedBlock):
+    """Move the parameters, ν included, while the states follow with their white noise fixed.
+
+    The proposal turns the parameters' coordinates towards fresh noise. Its angle adapts, up to
+    the quarter turn that makes it independent.
+    """
+
+    target_acceptance: ClassVar[float] = 0.3
+
+    def start(self, target: Target) -> Float[Array, ""]:
+        return jnp.zeros(())
+
+    def __call__(
+        self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Array
+    ) -> tuple[Chain, Any]:
+        target, approximation, current = self._enter(context, chain)
+        size = len(chain.parameters)
+        if not size:
+            return _leave(current), memory
+
+        def move(carry: tuple[Whitened, Array], key: PRNGKeyArray) -> Any:
+            current, log_angle = carry
+            fresh, jitter, log_uniform = draw_noise(key, size, 1)
+            # Now and then a much shorter step frees a chain from a corner of high weight.
+            angle = jnp.exp(log_angle) * jnp.where(jitter[0] > 1.3, 0.25, 1)
+            white, log_proposal = approximation.parameter_map.inverse(current.slice.parameters)
+            white = jnp.cos(angle) * white + jnp.sin(angle) * fresh
+            proposal, log_weight = propose(target, approximation, white, current.noise)
+            log_ratio = log_weight - current.log_weight(log_proposal)
+            log_angle += context.gain * (_acceptance(log_ratio) - self.target_acceptance)
+            log_angle = jnp.clip(log_angle, -8, np.log(QUARTER_TURN))
+            return (choose(log_ratio > log_uniform, proposal, current), log_angle), None
+
+        keys = jax.random.split(key, min((size + 1) // 2, 4))
+        (current, memory), _ = jax.lax.scan(move, (current, memory), keys, unroll=len(keys) == 1)
+        return _leave(current), memory
+
+
+def hamiltonian_move(
+    key: PRNGKeyArray, target: Target, current: Whitened, step: Array, power: Array | float = 1.0
+) -> tuple[Whitened, Array]:
+    """One move of the states for the correction raised to `power`, and its chance of acceptance."""
+    jitter, momentum, log_uniform = draw_noise(key, 1, len(current.noise))
+    angle = QUARTER_TURN * (1.05 + 0.25 * jnp.tanh(jitter[0]))
+    kicks = jnp.minimum(jnp.ceil(angle / step), MAX_KICKS).astype(int)
+    step = jnp.minimum(angle / kicks, step)
+    cosine, sine = jnp.cos(step / 2), jnp.sin(step / 2)
+    force = jax.grad(lambda noise: power * colour(target, current.slice, noise).log_correction)
+
+    def turn(noise: Array, momentum: Array) -> tuple[Array, Array]:
+        return cosine * noise + sine * momentum, cosine * momentum - sine * noise
+
+    def advance(_: int, phase: tuple[Array, Array]) -> tuple[Array, Array]:
+        noise, momentum = turn(*phase)
+        return turn(noise, momentum + step * force(noise))
+
+    def energy(point: Whitened, momentum: Array) -> Array:
+        return 0.5 * jnp.sum(point.noise**2 + momentum**2) - power * point.log_correction
+
+    noise, final_momentum = jax.lax.fori_loop(0, kicks, advance, (current.noise, momentum))
+    proposal = colour(target, current.slice, noise)
+    log_ratio = energy(current, momentum) - energy(proposal, final_momentum)
+    return choose(log_ratio > log_uniform, proposal, current), _acceptance(log_ratio)
+
+
+def draw_noise(
+    key: PRNGKeyArray, first: int, second: int, batch: tuple[int, ...] = ()
+) -> tuple[Array, Array, Array]:
+    """Two normal vectors and the log of a uniform. Each call of the generator is slow to compile."""
+    noise = standard_normal(key, (first + second + 2, *batch))
+    return noise[:first], noise[first:-2], -0.5 * (noise[-1] ** 2 + noise[-2] ** 2)
+
+
+def _acceptance(log_ratio: Array) -> Array:
+    return jnp.nan_to_num(jnp.exp(jnp.minimum(log_ratio, 0)))
+
+
+def _leave(point: Whitened) -> Chain:
+    return Chain(*point.position, whitened=point)

@@ -1,0 +1,20 @@
+"""The parts of a model's predictor, which add with `+`."""
+
+from jdiff.binary.components.autoregression import AR1
+from jdiff.binary.components.base import AbstractComponent, Sum
+from jdiff.binary.components.custom import Custom
+from jdiff.binary.components.regression import Regression
+from jdiff.binary.components.seasonal import Seasonal
+from jdiff.binary.components.trends import LocalLevel, LocalLinearTrend, SmoothTrend
+
+__all__ = [
+    "AR1",
+    "AbstractComponent",
+    "Custom",
+    "LocalLevel",
+    "LocalLinearTrend",
+    "Regression",
+    "Seasonal",
+    "SmoothTrend",
+    "Sum",
+]

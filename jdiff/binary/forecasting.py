@@ -1,0 +1,150 @@
+"""Forecasts: each draw's last state, run forward."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jdiff.binary.components import Regression, Sum
+from jdiff.binary.components.regression import covariate_matrix, default_names
+from jdiff.binary.keys import Keys
+from jdiff.binary.model import Model
+from jdiff.binary.noise import standard_normal
+from jdiff.binary.observations import checked_trials, observe
+from jdiff.binary.priors import Values
+from jdiff.binary.results.summaries import DEFAULT_MASS, Band, band
+from jdiff.binary.sampling.store import Draws
+from jdiff.binary.series import Series
+from jdiff.binary.target import Target
+from jdiff.errors import InputError
+from jdiff.precision import in_float64
+from jdiff.report import Report, Table
+from jdiff.timeaxis import describe_time
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+MAX_FORECAST_STEPS = 10_000
+_DRAWS = 4096
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Forecast(Report):
+    """Draws of the future probabilities and counts, each of shape (draw, time)."""
+
+    time: Any
+    trials: np.ndarray
+    probability_draws: np.ndarray
+    y_draws: np.ndarray
+
+    @cached_property
+    def probability(self) -> Band:
+        """The probability of success, with its 90% interval."""
+        return band(self.probability_draws[None])
+
+    @cached_property
+    def y(self) -> Band:
+        """The expected count, and whole numbers that hold it with at least 90% probability."""
+        tails = [(1 - DEFAULT_MASS) / 2, (1 + DEFAULT_MASS) / 2]
+        ends = np.quantile(self.y_draws, tails, axis=0, method="inverted_cdf")
+        return Band(self.trials * self.probability.mean, *ends)
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        names = ["probability", "lower", "upper", "trials", "y", "y_lower", "y_upper"]
+        columns = dict(zip(names, (*self.probability, self.trials, *self.y), strict=True))
+        return pd.DataFrame(columns, index=pd.Index(self.time, name="time"))
+
+    def plot(self) -> "Figure":
+        from jdiff.plots.probability import panels_figure
+
+        return panels_figure({"Forecast": (self.time, self.probability)})
+
+    def blocks(self) -> list[str | Table]:
+        header = ["time", "probability", "5%", "95%"]
+        columns = [list(map(describe_time, self.time)), *self.probability]
+        if np.any(self.trials != 1):
+            header += ["trials", "count", "5%", "95%"]
+            columns += [self.trials.astype(int), *self.y]
+        return [Table(header, list(zip(*columns, strict=True)), "Forecast", max_rows=20)]
+
+
+def check_horizon(steps: Any) -> None:
+    if not (isinstance(steps, Integral) and 1 <= int(steps) <= MAX_FORECAST_STEPS):
+        raise InputError(f"A forecast takes from 1 to {MAX_FORECAST_STEPS:,} steps, not {steps}.")
+
+
+@in_float64
+def forecast(
+    series: Series, draws: Draws, steps: int, x: Any, trials: Any, offset: Any, keys: Keys
+) -> Forecast:
+    check_horizon(steps)
+    past = series.data
+    if trials is None and past.trials.max() > 1:
+        raise InputError("Give the future trials: the past ones were not all 1.")
+    if offset is None and np.ptp(past.offset) > 0:
+        raise InputError("Give the future offset: the past one varied.")
+    trials = checked_trials(trials, steps)
+    future = observe(np.zeros(steps), trials, past.offset[0] if offset is None else offset)
+    target = Target(_continued(series, steps, x), future)
+
+    pooled = draws.start.shape[0] * draws.start.shape[1]
+    chosen = np.arange(_DRAWS) * pooled // _DRAWS
+    values = {name: draws.constants[name] for name in target.model.priors()}
+    values, start, last_state = jax.tree.map(
+        lambda a: a.reshape(pooled, *a.shape[2:])[chosen], (values, draws.start, draws.last_state)
+    )
+    start[:, : last_state.shape[1]] = last_state
+    probability = np.asarray(_run_forward(keys(_DRAWS), target, values, start, series.steps - 1))
+    counts = keys.generator.binomial(trials.astype(np.int64), probability)
+    return Forecast(series.grid.future(steps), trials, probability, counts)
+
+
+def _continued(series: Series, steps: int, x: Any) -> Model:
+    """The model, with the future covariates after the past ones."""
+    model = series.target.model
+    needed = sum(isinstance(part, Regression) for part in model.components)
+    given = [] if x is None else list(x) if needed > 1 and isinstance(x, list | tuple) else [x]
+    if len(given) != needed:
+        raise InputError(
+            f"The model has {needed} Regression components, so x must hold the future covariates "
+            f"of as many, not {len(given)}."
+        )
+    parts = []
+    for part in model.components:
+        if isinstance(part, Regression):
+            rows = given.pop(0)
+            if hasattr(rows, "columns") and part.names != default_names(len(part.names)):
+                rows = rows.rename(columns=str)
+                if missing := [name for name in part.names if name not in rows]:
+                    raise InputError(f"The future covariates lack {missing[0]!r}.")
+                rows = rows[list(part.names)]
+            rows, _ = covariate_matrix(rows)
+            if rows.shape != (steps, len(part.names)):
+                wanted = steps, len(part.names)
+                raise InputError(f"The future covariates have shape {rows.shape}, not {wanted}.")
+            part = part.replace(x=np.concatenate([part.x[: series.steps], rows]))
+        part.check_steps(series.steps + steps)
+        parts.append(part)
+    return Model(Sum(tuple(parts)), model.link)
+
+
+@partial(jax.jit, static_argnames="last_step")
+def _run_forward(
+    keys: Array, target: Target, values: Values, start: Array, last_step: int
+) -> Array:
+    def one(draw: tuple[Array, Values, Array]) -> Array:
+        key, values, start = draw
+        system = target.model.system(values, range(last_step, last_step + 1 + target.data.steps))
+        system = system._replace(start_mean=start, start_sd=jnp.zeros_like(start))
+        predictor = system.trajectory(standard_normal(key, (system.noise_size,))).predictor
+        return target.link(values).cdf(predictor[1:] + target.data.offset)
+
+    return jax.lax.map(one, (keys, values, start), batch_size=64)

@@ -1,0 +1,1 @@
+"""Linear Gaussian state space algebra, as plain functions of arrays."""

@@ -1,0 +1,48 @@
+"""Algebra on small matrices. A library call in each step of a recursion would cost far more."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+
+def dot(left: Array, right: Array) -> Array:
+    """Sum of products over the last axis. Unlike `@`, it fuses into a loop's body."""
+    return (left * right).sum(-1)
+
+
+def matmul(left: Array, right: Array) -> Array:
+    """A product of small matrices that fuses into a loop's body."""
+    return (left[:, :, None] * right[None, :, :]).sum(1)
+
+
+def matrix_root(matrix: Float[ArrayLike, "n n"]) -> Float[Array, "n n"]:
+    """The lower Cholesky factor of a positive semi-definite matrix, with a finite gradient.
+
+    A pivot that is zero to rounding gives a column of zeros. A negative one gives NaN.
+    """
+    matrix = jnp.asarray(matrix, float)
+    size = len(matrix)
+    if not size:
+        return matrix
+    floor = 8 * size * jnp.finfo(matrix.dtype).eps * jnp.abs(jnp.diagonal(matrix))
+
+    def eliminate(rest: Array, index: Array) -> tuple[Array, Array]:
+        pivot = rest[index, index]
+        live = jnp.abs(pivot) > floor[index]
+        column = rest[index] / jnp.sqrt(jnp.where(live, pivot, 1.0))
+        column = jnp.where(live & (jnp.arange(size) >= index), column, 0.0)
+        return rest - jnp.outer(column, column), column
+
+    return jax.lax.scan(eliminate, matrix, jnp.arange(size), unroll=size <= 2)[1].T
+
+
+def solve_lower(factor: Float[Array, "n n"], right: Float[Array, "n m"]) -> Float[Array, "n m"]:
+    """Forward substitution."""
+    if not len(factor):
+        return right
+
+    def eliminate(rest: Array, index: Array) -> tuple[Array, Array]:
+        row = rest[index] / factor[index, index]
+        return rest - jnp.outer(factor[:, index], row), row
+
+    return jax.lax.scan(eliminate, right, jnp.arange(len(factor)), unroll=len(factor) <= 2)[1]

@@ -1,0 +1,1 @@
+"""A Gaussian approximation of the posterior, which the exact samplers use as their proposal."""

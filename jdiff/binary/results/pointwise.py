@@ -1,0 +1,106 @@
+"""What the draws say about single observations, and about ν."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jdiff.binary.links import AbstractHeavyTailedLink
+from jdiff.binary.observations import Observations
+from jdiff.binary.priors import Values
+from jdiff.binary.target import Target
+from jdiff.precision import in_float64
+
+OUTLIER_DRAWS = 256
+_VALUES_A_CALL = 2**20
+_GRID = np.linspace(-20, 20, 8001)
+
+
+class TailInformation(NamedTuple):
+    """How much the data said about ν: its prior's and its posterior's 90% interval, and the
+    Kullback-Leibler divergence between the two in bits, over ten bins of equal prior mass."""
+
+    prior: tuple[float, float]
+    posterior: tuple[float, float]
+    bits: float
+
+
+def log_likelihood(
+    target: Target, data: Observations, values: dict[str, np.ndarray], predictor: np.ndarray
+) -> np.ndarray:
+    """Each time's log likelihood in each draw, binomial coefficient included."""
+    return _over_draws(partial(_log_likelihood, target, data), values, predictor)
+
+
+def outlier_weights(
+    target: Target, data: Observations, values: dict[str, np.ndarray], predictor: np.ndarray
+) -> np.ndarray:
+    """The relative precision of each time's most surprising trial; NaN at a missing time."""
+    weights = np.ones(data.steps)
+    if isinstance(target.model.link, AbstractHeavyTailedLink):
+        some = np.s_[:, :: max(predictor[..., 0].size // OUTLIER_DRAWS, 1)]
+        values = {name: draws[some] for name, draws in values.items()}
+        logs = _over_draws(partial(_log_precisions, target), values, predictor[some]).mean((0, 1))
+        seen = np.stack([data.successes, data.failures], 1) > 0
+        weights = np.exp(np.where(seen, logs, np.inf).min(1))
+    return np.where(data.trials > 0, weights, np.nan)
+
+
+@in_float64
+def tail_information(target: Target, draws: np.ndarray) -> TailInformation:
+    nus, log_density = map(np.asarray, _prior_on_grid(target))
+    mass = np.exp(log_density - np.nanmax(log_density))
+    mass = np.nan_to_num(mass) / np.nansum(mass)
+    cdf = np.cumsum(mass) - mass / 2
+    counts, _ = np.histogram(np.interp(draws, nus, cdf), 10, (0, 1))
+    shares = counts[counts > 0] / counts.sum()
+    low, high = np.interp([0.05, 0.95], cdf, nus)
+    lower, upper = np.quantile(draws, [0.05, 0.95])
+    bits = float(np.sum(shares * np.log2(10 * shares)))
+    return TailInformation((float(low), float(high)), (float(lower), float(upper)), bits)
+
+
+@in_float64
+def _over_draws(function: Callable, values: dict[str, np.ndarray], predictor: np.ndarray) -> Any:
+    """Apply a function of a batch of draws to all, in batches of one size, so it compiles once."""
+    leading, steps = predictor.shape[:2], predictor.shape[2]
+    flat = jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:]), (values, predictor))
+    count, size = len(flat[1]), int(np.clip(_VALUES_A_CALL // steps, 1, 128))
+    batches = (
+        np.arange(first, first + size).clip(max=count - 1) for first in range(0, count, size)
+    )
+    parts = [function(*jax.tree.map(lambda a, rows=rows: a[rows], flat)) for rows in batches]
+    whole = np.concatenate(parts)[:count]
+    return whole.reshape(*leading, *whole.shape[1:])
+
+
+@jax.jit
+def _log_likelihood(target: Target, data: Observations, values: Values, predictor: Array) -> Array:
+    def one(values: Values, predictor: Array) -> Array:
+        link = target.link(values)
+        return link.binomial_log_likelihood(predictor, data.successes, data.failures)
+
+    return jax.vmap(one)(values, predictor) + data.log_binomial_coefficients()
+
+
+@jax.jit
+def _log_precisions(target: Target, values: Values, predictor: Array) -> Array:
+    def one(values: Values, predictor: Array) -> Array:
+        link: Any = target.model.link_given(values)
+        margins = jnp.stack([predictor, -predictor], 1)
+        return jnp.log(link.relative_precision(margins, jnp.ones(margins.shape, bool)))
+
+    return jax.vmap(one)(values, predictor)
+
+
+@jax.jit
+def _prior_on_grid(target: Target) -> tuple[Array, Array]:
+    place, _ = target.layout()["nu"]
+    values, log_prior = jax.vmap(target.constrain)(
+        jnp.zeros((len(_GRID), target.parameter_count)).at[:, place.start].set(_GRID)
+    )
+    return values["nu"], log_prior

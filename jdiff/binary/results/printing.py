@@ -1,0 +1,92 @@
+"""A fit in words and tables."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jdiff.binary.sampling.run import R_HAT_LIMIT
+from jdiff.report import Table
+from jdiff.text import counted
+from jdiff.timeaxis import describe_time
+
+if TYPE_CHECKING:
+    from jdiff.binary.results.fit import Fit
+
+_TIMES_SHOWN = 6
+
+
+def describe(fit: "Fit") -> list[str | Table]:
+    """The printed summary. A failure to converge comes first."""
+    blocks = [_warning(fit), _data(fit), _probabilities(fit), _parameters(fit)]
+    return [block for block in [*blocks, _tails(fit), _sampling(fit)] if block]
+
+
+def _warning(fit: "Fit") -> str:
+    if fit.converged:
+        return ""
+    convergence = fit.run.convergence
+    ess, r_hat = convergence.worst()
+    return (
+        f"NOT CONVERGED: do not rely on these numbers. The smallest ESS is {ess:.0f} and the "
+        f"largest R-hat {r_hat:.3f}, where {convergence.min_ess:g} and under {R_HAT_LIMIT} are "
+        "needed.\nAllow more draws, or use tighter priors or a simpler model."
+    )
+
+
+def _data(fit: "Fit") -> str:
+    trials = fit.data.trials
+    missing = int(np.sum(trials == 0))
+    return (
+        f"{fit.title}\n{fit.data.successes.sum():,.0f} of {trials.sum():,.0f} trials succeeded, "
+        f"over {counted(len(trials), 'time')}" + (f" ({missing:,} missing)." if missing else ".")
+    )
+
+
+def _probabilities(fit: "Fit") -> Table:
+    mean, lower, upper = fit.probability
+    notes = dict.fromkeys(np.linspace(0, len(mean) - 1, _TIMES_SHOWN).astype(int), "")
+    notes |= {mean.argmin(): "lowest", mean.argmax(): "highest"}
+    rows = [
+        [describe_time(fit.time[at]), mean[at], lower[at], upper[at], note]
+        for at, note in sorted(notes.items())
+    ]
+    return Table(["time", "mean", "5%", "95%", ""], rows, "Probability of success")
+
+
+def _parameters(fit: "Fit") -> Table | None:
+    rows = [
+        [name, *estimate[:4], f"{estimate.ess:.0f}", f"{estimate.r_hat:.3f}"]
+        for name, estimate in fit.parameters.items()
+    ]
+    header = ["", "mean", "sd", "5%", "95%", "ESS", "R-hat"]
+    return Table(header, rows, "Parameters, on the link's scale", max_rows=200) if rows else None
+
+
+def _tails(fit: "Fit") -> str:
+    lines = []
+    if information := fit.nu_information:
+        bits = information.bits
+        amount = "almost nothing" if bits < 0.1 else "a little" if bits < 0.5 else "a good deal"
+        lines.append(
+            f"The data said {amount} about nu ({bits:.2f} bits): its 90% interval went from "
+            "{:.3g}–{:.3g} to {:.3g}–{:.3g}.".format(*information.prior, *information.posterior)
+        )
+    if len(outliers := fit.outliers):
+        first = ", ".join(describe_time(time) for time in outliers[:_TIMES_SHOWN])
+        more = ", ..." if len(outliers) > _TIMES_SHOWN else "."
+        lines.append(
+            f"The link discounts an outcome at {counted(len(outliers), 'time')}: {first}{more}"
+        )
+    return "\n".join(lines)
+
+
+def _sampling(fit: "Fit") -> str:
+    run = fit.run
+    chains, draws = run.draws.start.shape[:2]
+    ess, r_hat = run.convergence.worst()
+    thinned = f" Paths are kept from one draw in {run.stride}." if run.stride > 1 else ""
+    return (
+        f"{counted(chains, 'chain')} of {counted(draws, 'draw')} after {run.warmup:,} of warm-up, "
+        f"by {' + '.join(run.blocks)}; seed {fit.seed}.\n"
+        f"Smallest ESS {ess:.0f}, largest R-hat {r_hat:.3f}.{thinned}"
+    )

@@ -1,0 +1,154 @@
+"""A fit in a netCDF file: ArviZ's groups, and under `jdiff/` whatever else it takes to be whole."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jdiff.binary.model import Model
+from jdiff.binary.observations import Observations
+from jdiff.binary.results.fit import Fit
+from jdiff.binary.results.model_text import model_from_text, model_to_text
+from jdiff.binary.results.pointwise import TailInformation
+from jdiff.binary.sampling.diagnostics import Diagnostics
+from jdiff.binary.sampling.run import Convergence, Run
+from jdiff.binary.sampling.store import Draws
+from jdiff.binary.series import lay_out
+from jdiff.errors import InputError
+from jdiff.precision import in_float64
+
+FORMAT_VERSION = 1
+
+
+def save(fit: Fit, path: Path) -> None:
+    """Write the file whole or not at all."""
+    import xarray as xr
+
+    from jdiff.binary.results.datatree import labelled
+
+    run, rows = fit.run, fit.series.rows
+    tree = fit.to_datatree().map_over_datasets(_with_plain_times)
+    tree["jdiff/constants"] = xr.Dataset(labelled(fit, run.draws.constants))
+    row_ticks, time_kind = _encode_times(rows.times)
+    tree["jdiff/details"] = xr.Dataset(
+        {
+            "start": (("chain", "draw", "start_entry"), run.draws.start),
+            "last_state": (("chain", "draw", "state"), run.draws.last_state),
+            "ticks": ("time", _encode_times(fit.time)[0]),
+            "successes": ("time", fit.data.successes),
+            "outlier_weight": ("time", fit.outlier_weight),
+            "diagnostics": (("diagnostic", "time"), np.array(run.convergence.probability)),
+            "row_ticks": ("row", row_ticks),
+            "rows": (("column", "row"), np.array([rows.y, rows.trials, rows.offset])),
+            "model": np.array(model_to_text(rows.model) or "", object),
+        }
+    )
+    about = {
+        "time_kind": time_kind,
+        "paths": list(run.draws.paths),
+        "run": [run.stride, run.blocks, run.warmup, float(run.convergence.min_ess)],
+        "fit": [fit.seed, fit.title, fit.contribution_names, fit.labels],
+        "nu_information": fit.nu_information,
+    }
+    tree.attrs = {"jdiff_fit_format": FORMAT_VERSION, "jdiff": json.dumps(about)}
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        tree.to_netcdf(partial, engine="h5netcdf")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@in_float64
+def load(path: str | Path, model: Model | None = None) -> Fit:
+    """Read what `Fit.save` wrote.
+
+    Code is never stored. If the model had the user's own functions or classes, give it again as
+    `model` to forecast from the fit; everything else works without it.
+    """
+    tree = _read(Path(path))
+    about, details = json.loads(tree.attrs["jdiff"]), tree["jdiff/details"]
+    stride, blocks, warmup, min_ess = about["run"]
+    seed, title, names, labels = about["fit"]
+
+    constants = {str(name): v.values for name, v in tree["jdiff/constants"].data_vars.items()}
+    paths = {name: tree["posterior"][name].values for name in about["paths"]}
+    draws = Draws(constants, paths, details["start"].values, details["last_state"].values)
+    diagnostics = Diagnostics(*details["diagnostics"].values)
+    run = Run(
+        draws, stride, tuple(blocks), warmup, Convergence(constants, lambda: diagnostics, min_ess)
+    )
+
+    series, text = None, details["model"].item()
+    if model is not None or text:
+        times = _decode_times(details["row_ticks"].values, about["time_kind"])
+        series = lay_out(model or model_from_text(text), *details["rows"].values, times)
+        if series.target.model.describe() != title:
+            raise InputError(f"This fit is of another model: {title}")
+    successes, fixed = details["successes"].values, tree["constant_data"]
+    data = Observations(successes, fixed["trials"].values - successes, fixed["offset"].values)
+    time = _decode_times(details["ticks"].values, about["time_kind"])
+    labels = {name: tuple(entries) for name, entries in labels.items()}
+    fit = Fit(time, data, run, seed, title, tuple(names), labels, series)
+
+    log_likelihood = np.zeros(paths["probability"].shape)
+    log_likelihood[..., data.trials > 0] = tree["log_likelihood"]["y"].values
+    tails = about["nu_information"]
+    vars(fit).update(
+        log_likelihood=log_likelihood,
+        outlier_weight=details["outlier_weight"].values,
+        nu_information=tails and TailInformation(tuple(tails[0]), tuple(tails[1]), tails[2]),
+    )
+    return fit
+
+
+def _read(path: Path) -> Any:
+    import xarray as xr
+
+    path.stat()
+    try:
+        tree = xr.load_datatree(path, engine="h5netcdf")
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is not a whole netCDF file: {error}") from None
+    version = tree.attrs.get("jdiff_fit_format")
+    if version is None:
+        raise InputError(f"{path} does not hold a fit that jdiff saved.")
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, which needs a newer jdiff.")
+    return tree
+
+
+def _with_plain_times(dataset: Any) -> Any:
+    """netCDF knows neither periods nor time zones: write periods' starts, and times in UTC."""
+    index = dataset.indexes.get("time")
+    if hasattr(index, "to_timestamp"):
+        return dataset.assign_coords(time=index.to_timestamp())
+    if getattr(index, "tz", None) is not None:
+        return dataset.assign_coords(time=index.tz_convert(None))
+    return dataset
+
+
+def _encode_times(times: Any) -> tuple[np.ndarray, dict[str, Any]]:
+    """Exact numbers, and what it takes to make the same times of them again."""
+    if isinstance(times, np.ndarray):
+        return times, {}
+    if times.dtype.kind not in "mM":
+        return times.array.asi8, {"period": times.freqstr}
+    zone = getattr(times, "tz", None)
+    return times.array.asi8, {
+        "dtype": f"{times.dtype.kind}8[{times.unit}]",
+        "zone": zone and str(zone),
+    }
+
+
+def _decode_times(ticks: np.ndarray, kind: dict[str, Any]) -> Any:
+    import pandas as pd
+
+    if not kind:
+        return ticks
+    if "period" in kind:
+        return pd.PeriodIndex.from_ordinals(ticks, freq=kind["period"])
+    times = pd.Index(ticks.view(kind["dtype"]))
+    return times.tz_localize("UTC").tz_convert(kind["zone"]) if kind["zone"] else times

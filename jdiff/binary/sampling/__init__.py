@@ -1,0 +1,1 @@
+"""Running the kernel: chains on threads, warm-up, bounded storage and the stopping rule."""

@@ -1,0 +1,116 @@
+"""Chains that advance in chunks, through one compiled `MCMC` run that every fit of a shape reuses."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from numpyro.infer import MCMC
+
+from jdiff.binary.kernel import BinaryGibbs, Blocks, GibbsState, dispersed_start, repeat
+from jdiff.binary.laplace.approximation import Approximation
+from jdiff.binary.sampling.store import Draws
+from jdiff.binary.series import Series
+from jdiff.binary.target import Position, Target
+from jdiff.precision import in_float64
+from jdiff.threads import map_on_threads
+
+_CHUNK_DRAWS, _CHUNK_VALUES = 128, 2**19
+
+
+class Chains:
+    """Several chains of one kernel, each advanced on a thread of its own."""
+
+    def __init__(
+        self, series: Series, blocks: Blocks, approximation: Approximation | None, keys: np.ndarray
+    ) -> None:
+        self.series, self.blocks = series, blocks
+        self._target = jax.device_put(series.target)
+        per_sweep = blocks[-1].draws_per_step
+        draws = min(_CHUNK_DRAWS, 2 ** int(np.log2(max(_CHUNK_VALUES / series.width, 1))))
+        sweeps = max(draws // per_sweep, 1)
+        self.chunk = sweeps * per_sweep
+        self._states = [_start(key, self._target, blocks, approximation) for key in keys]
+        self._arguments = self._target, blocks, np.int64(series.steps - 1)
+        self._sweeps = sweeps
+
+    def adapt(self, on: bool, approximation: Approximation | None = None) -> None:
+        """Start adaptation afresh, or stop it; and swap in a better parameter map, if given."""
+        changes: dict[str, Any] = {"sweeps": np.int64(0), "warmup": np.int64(2**62 * on)}
+        if approximation is not None:
+            changes["approximation"] = approximation
+        self._states = [state._replace(**changes) for state in self._states]
+
+    def advance(self, draws: int, receive: Callable[[int, int, Draws, np.ndarray], None]) -> None:
+        """Make at least `draws` more draws a chain.
+
+        Each chunk goes to receive(chain, its first draw's number, draws, their unconstrained
+        parameters).
+        """
+        stop = threading.Event()
+
+        @in_float64
+        def run(chain: int) -> None:
+            for first in range(0, draws, self.chunk):
+                if stop.is_set():
+                    return
+                state, outputs = _advance(
+                    self._states[chain], *self._arguments, sweeps=self._sweeps
+                )
+                self._states[chain] = state
+                chunk, parameters = jax.tree.map(np.asarray, outputs)
+                paths = {name: path[:, self.series.shown] for name, path in chunk.paths.items()}
+                receive(chain, first, chunk._replace(paths=paths), parameters)
+
+        map_on_threads(run, range(len(self._states)), on_interrupt=stop.set)
+
+
+class _Recording(BinaryGibbs):
+    """The kernel, collecting what results show of every position visited."""
+
+    def __init__(self, blocks: Blocks, last_step: Array) -> None:
+        super().__init__(Target.declare, blocks)
+        self._last_step = last_step
+
+    @property
+    def sample_field(self) -> str:
+        return "visited"
+
+    def _target(self, model_args: tuple, model_kwargs: dict | None) -> Target:
+        # NumPyro's handlers share one stack, which threads must keep away from.
+        return model_args[0]
+
+    def postprocess_fn(self, model_args: tuple, model_kwargs: dict | None) -> Callable:
+        def record(position: Position) -> tuple[Draws, Array]:
+            trajectory: Any = position.trajectory
+            ends = trajectory.start, trajectory.states[self._last_step]
+            return Draws(*model_args[0].report(position), *ends), position.parameters
+
+        return jax.vmap(record)
+
+
+@jax.jit
+def _start(
+    key: Array, target: Target, blocks: Blocks, approximation: Approximation | None
+) -> GibbsState:
+    chain = dispersed_start(key[0], target, blocks, approximation)
+    memories, zero = tuple(block.start(target) for block in blocks), jnp.zeros((), int)
+    return GibbsState(None, None, chain, memories, approximation, zero, zero, key[1])
+
+
+@partial(jax.jit, static_argnames="sweeps")
+def _advance(
+    state: GibbsState, target: Target, blocks: Blocks, last_step: Array, sweeps: int
+) -> tuple[GibbsState, tuple[Draws, Array]]:
+    mcmc = MCMC(_Recording(blocks, last_step), num_warmup=0, num_samples=sweeps, progress_bar=False)
+    visited = repeat(state.chain.position(), blocks[-1].draws_per_step)
+    mcmc.post_warmup_state = state._replace(visited=visited)
+    mcmc.run(state.rng_key, target)
+    recorded = jax.tree.map(
+        lambda a: a.reshape(a.shape[1] * a.shape[2], *a.shape[3:]), mcmc.get_samples(True)
+    )
+    return mcmc.last_state._replace(visited=None), recorded

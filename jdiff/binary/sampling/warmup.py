@@ -1,0 +1,145 @@
+"""Choosing the blocks, and tuning them on draws that are then thrown away."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from jdiff.binary.blocks import AbstractBlock, JointProposals, LatentVariables, LinkParameters
+from jdiff.binary.blocks.augmentation import count_trials
+from jdiff.binary.kernel import AUGMENTATION, HAMILTONIAN, Blocks, needs_approximation
+from jdiff.binary.keys import Keys
+from jdiff.binary.laplace.approximation import Approximation
+from jdiff.binary.laplace.parameter_map import fit_parameter_map
+from jdiff.binary.laplace.tuning import approximate, lanes_for
+from jdiff.binary.sampling.chains import Chains
+from jdiff.binary.sampling.store import Draws
+from jdiff.binary.series import Series, padded_length
+from jdiff.errors import InputError
+
+SAMPLERS = ("auto", "joint", "hamiltonian", "augmentation")
+Sampler = str | Sequence[AbstractBlock]
+
+# Joint proposals are tried while the log correction's sd is below this, and kept if they move
+# this often and never stall for this long.
+MOST_ROUGHNESS, LEAST_MOVE_RATE, LONGEST_STALL = 0.9, 0.5, 20
+PILOT_DRAWS = 128
+REFIT_DRAWS = (256, 512, 1024)
+AUGMENTATION_DRAWS = 512
+_REFIT_SIZE = 2048
+
+_approximate, _fit_parameter_map = jax.jit(approximate), jax.jit(fit_parameter_map)
+
+
+@dataclass
+class WarmChains:
+    """Chains whose adaptation has ended, their warm-up's length, and an example of their draws."""
+
+    chains: Chains
+    draws: int
+    example: Draws
+
+
+@dataclass
+class _Pilot:
+    example: Draws
+    parameters: np.ndarray
+    moved: np.ndarray
+
+    @property
+    def longest_stall(self) -> int:
+        moves = np.flatnonzero(np.pad(self.moved, [(0, 0), (1, 1)], constant_values=True))
+        return int(np.diff(moves).max())
+
+
+def warm_up(
+    series: Series,
+    sampler: Sampler,
+    chains: int,
+    draws: int | None,
+    keys: Keys,
+    on_chunk: Callable[[int], None],
+) -> WarmChains:
+    """Start `chains` chains, and adapt them for `draws` draws or, by default, as long as it helps."""
+    blocks = _blocks(series, sampler)
+    approximation, roughness = None, np.inf
+    if needs_approximation(blocks):
+        approximation, roughness = _approximate(keys(), series.target)
+    used = 0
+
+    def run(running: Chains, count: int) -> _Pilot:
+        nonlocal used
+        used += -(-count // running.chunk) * running.chunk
+        return _pilot(running, count, chains, on_chunk)
+
+    if isinstance(sampler, str) and sampler == "auto" and roughness < MOST_ROUGHNESS:
+        running = Chains(series, _blocks(series, "joint"), approximation, keys(chains, 2))
+        pilot = run(running, max(draws or 0, PILOT_DRAWS))
+        if pilot.moved.mean() > LEAST_MOVE_RATE and pilot.longest_stall < LONGEST_STALL:
+            return WarmChains(running, used, pilot.example)
+
+    running = Chains(series, blocks, approximation, keys(chains, 2))
+    running.adapt(True)
+    usual = AUGMENTATION_DRAWS if approximation is None else PILOT_DRAWS
+    pilot = run(running, usual if draws is None else max(draws, 1))
+    if approximation is not None and draws is None:
+        for count in REFIT_DRAWS:
+            if _mixes_well(pilot.parameters):
+                break
+            approximation = _refit(approximation, run(running, count).parameters)
+            running.adapt(True, approximation)
+            pilot = run(running, PILOT_DRAWS)
+    running.adapt(False)
+    return WarmChains(running, used, pilot.example)
+
+
+def check_sampler(sampler: Any) -> None:
+    named = isinstance(sampler, str) and sampler in SAMPLERS
+    listed = isinstance(sampler, list | tuple) and sampler
+    if not (named or (listed and all(isinstance(block, AbstractBlock) for block in sampler))):
+        raise InputError(f"sampler must be one of {', '.join(SAMPLERS)}, or a list of blocks.")
+
+
+def _blocks(series: Series, sampler: Sampler) -> Blocks:
+    target = series.target
+    if isinstance(sampler, str):
+        joint = (JointProposals(lanes_for(target)),)
+        sampler = {"joint": joint, "augmentation": AUGMENTATION}.get(sampler, HAMILTONIAN)
+    fixed_link = not target.model.learned_link_parameters()
+    return tuple(
+        LatentVariables(padded_length(count_trials(target.data)))
+        if isinstance(block, LatentVariables)
+        else block
+        for block in sampler
+        if not (fixed_link and isinstance(block, LinkParameters) and len(sampler) > 1)
+    )
+
+
+def _pilot(running: Chains, count: int, chains: int, on_chunk: Callable[[int], None]) -> _Pilot:
+    rows: list[list[np.ndarray]] = [[] for _ in range(chains)]
+    example = {}
+
+    def receive(chain: int, first: int, chunk: Draws, parameters: np.ndarray) -> None:
+        example["draws"] = chunk
+        rows[chain].append(np.column_stack([chunk.start.sum(1), parameters]))
+        on_chunk(len(parameters))
+
+    running.advance(count, receive)
+    trace = np.array([np.concatenate(chunks) for chunks in rows])
+    return _Pilot(example["draws"], trace[..., 1:], np.diff(trace, axis=1).any(2))
+
+
+def _mixes_well(parameters: np.ndarray) -> bool:
+    """Whether each parameter's lag-one autocorrelation is small."""
+    late = parameters[:, parameters.shape[1] // 4 :]
+    jumps = np.mean(np.diff(late, axis=1) ** 2, (0, 1))
+    return bool(np.all(jumps > 0.9 * late.var((0, 1))))
+
+
+def _refit(approximation: Approximation, parameters: np.ndarray) -> Approximation:
+    pooled = parameters.reshape(-1, parameters.shape[2])
+    sample = pooled[np.linspace(0, len(pooled) - 1, _REFIT_SIZE).astype(int)]
+    fitted = _fit_parameter_map(sample, np.full(_REFIT_SIZE, 1 / _REFIT_SIZE))
+    return approximation._replace(parameter_map=fitted)

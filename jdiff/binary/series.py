@@ -1,0 +1,131 @@
+"""A user's rows laid on a regular time grid, and padded so that similar lengths share programs."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jdiff.binary.components import Regression, Sum
+from jdiff.binary.model import Model
+from jdiff.binary.observations import Observations, observe
+from jdiff.binary.target import Target
+from jdiff.errors import InputError
+from jdiff.precision import is_traced
+from jdiff.timeaxis import as_times, regular_grid
+
+MAX_STEPS = 1_000_000
+MAX_STATES = 200
+MAX_PASS_SIZE = 50_000_000
+
+
+class Rows(NamedTuple):
+    """The arguments of `lay_out`, checked, with the model's defaults filled in."""
+
+    model: Model
+    y: np.ndarray
+    trials: np.ndarray
+    offset: np.ndarray
+    times: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """One series, ready to sample.
+
+    Attributes:
+        target: The model and data over the whole grid, then missing steps as padding.
+        steps: The length of the grid without the padding.
+        shown: The steps that results report: all, unless covariates are unknown in a gap.
+        time: The label of each shown step.
+        grid: The grid, which labels future steps.
+        rows: What `lay_out` needs to make this series again.
+    """
+
+    target: Target
+    steps: int
+    shown: slice | np.ndarray
+    time: Any
+    grid: Any
+    rows: Rows
+
+    @property
+    def data(self) -> Observations:
+        """The observations at the shown steps."""
+        return jax.tree.map(lambda column: column[self.shown], self.target.data)
+
+    @property
+    def width(self) -> int:
+        """About how many numbers one draw's paths hold."""
+        return self.target.data.steps * len(self.target.model.components)
+
+
+def lay_out(
+    model: Model,
+    y: Any,
+    trials: Any = None,
+    offset: Any = None,
+    times: Any = None,
+    padded_steps: int = 0,
+) -> Series:
+    """Check the data and put them on their grid. A pandas `y` brings its index as the times."""
+    if not isinstance(model, Model):
+        raise InputError("The first argument must be a Model, such as Model(LocalLevel()).")
+    if hasattr(y, "__len__") and getattr(y, "ndim", 1) and len(y) > MAX_STEPS:
+        raise InputError(f"A series may have up to {MAX_STEPS:,} steps, not {len(y):,}.")
+    _check_same_index(y, trials=trials, offset=offset)
+    data = observe(y, trials, offset)
+    if times is None:
+        times = y.index if hasattr(y, "iloc") else np.arange(data.steps)
+    if len(times) != data.steps:
+        raise InputError(f"There are {len(times)} times, but y has {data.steps} rows.")
+    grid = regular_grid(times, MAX_STEPS)
+    row_at = grid.spread(np.arange(data.steps), fill=-1)
+    model = model.for_series(grid.size, data.steps)
+    rows = Rows(model, data.successes, data.trials, data.offset, as_times(times))
+
+    varies = not is_traced(data.offset) and np.ptp(data.offset) > 0
+    needs_rows = varies or any(isinstance(part, Regression) for part in model.components)
+    shown = np.flatnonzero(row_at >= 0) if needs_rows and row_at.min() < 0 else slice(grid.size)
+    row_at = np.pad(
+        row_at, (0, max(padded_steps, padded_length(grid.size)) - grid.size), constant_values=-1
+    )
+    seen = row_at >= 0
+    data = Observations(
+        data.successes[row_at] * seen, data.failures[row_at] * seen, data.offset[row_at]
+    )
+    parts = (p.replace(x=p.x[row_at]) if isinstance(p, Regression) else p for p in model.components)
+    target = jax.tree.map(_in_double, Target(Model(Sum(tuple(parts)), model.link), data))
+    _check_size(target)
+    return Series(target, grid.size, shown, grid.labels()[shown], grid, rows)
+
+
+def padded_length(steps: int) -> int:
+    """The next of 16 lengths in each doubling."""
+    unit = max(2 ** (steps.bit_length() - 5), 8)
+    return -(-steps // unit) * unit
+
+
+def _in_double(leaf: Any) -> Any:
+    return jnp.asarray(leaf, float) if is_traced(leaf) else np.asarray(leaf, float)
+
+
+def _check_same_index(y: Any, **others: Any) -> None:
+    for name, other in others.items():
+        both_labelled = hasattr(y, "iloc") and hasattr(other, "iloc")
+        if both_labelled and len(y) == len(other) and not y.index.equals(other.index):
+            raise InputError(f"y and {name} have different indexes. Align them first.")
+
+
+def _check_size(target: Target) -> None:
+    size = target.outline().start_sd.size
+    if size > MAX_STATES:
+        raise InputError(
+            f"A model may have up to {MAX_STATES} states and coefficients, not {size}."
+        )
+    if target.outline().pass_size > MAX_PASS_SIZE:
+        raise InputError(
+            f"{size} states and coefficients over {target.data.steps:,} steps are past the limit "
+            "on a model's size. Use fewer drifting terms, or count outcomes over longer periods."
+        )

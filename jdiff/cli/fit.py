@@ -1,0 +1,150 @@
+"""`jdiff fit`: its flags."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from jdiff.cli.flags import By, File, Json, Time, with_read_options
+from jdiff.cli.runtime import configure_jax
+from jdiff.errors import InputError
+from jdiff.tables import ReadOptions
+
+NOT_CONVERGED = 3
+
+
+def _flag(name: str, metavar: str, text: str, **limits: Any) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False, **limits)
+
+
+def _switch(name: str, text: str) -> Any:
+    return typer.Option(name, help=text)
+
+
+@with_read_options
+def fit(
+    file: File,
+    time: Time = None,
+    y: Annotated[str | None, _flag("--y", "COL", "The column of outcomes or counts.")] = None,
+    trials: Annotated[str | None, _flag("--trials", "COL", "The column of trials.")] = None,
+    x: Annotated[list[str] | None, _flag("--x", "COL", "A covariate; repeatable.")] = None,
+    offset: Annotated[
+        str | None, _flag("--offset", "COL", "A known part of the predictor.")
+    ] = None,
+    success: Annotated[
+        str | None, _flag("--success", "TEXT", "The outcome that counts as 1.")
+    ] = None,
+    by: By = None,
+    link: Annotated[
+        list[str] | None,
+        _flag(
+            "--link",
+            "L",
+            "probit (default), logit, t, slash or variance-gamma; t:4 fixes its nu. "
+            "Repeat it to rank links by their evidence.",
+        ),
+    ] = None,
+    nu: Annotated[float | None, _flag("--nu", "N", "Fix nu, which is otherwise learned.")] = None,
+    trend: Annotated[
+        str, _flag("--trend", "T", "level (default), linear, smooth, ar1 or none.")
+    ] = "level",
+    seasonal: Annotated[
+        list[float] | None, _flag("--seasonal", "STEPS", "A seasonal period; repeatable.", min=2)
+    ] = None,
+    harmonics: Annotated[
+        int | None, _flag("--harmonics", "K", "Waves in each period (3).", min=1)
+    ] = None,
+    drifting: Annotated[bool, _switch("--drifting", "Let the seasonal pattern change.")] = False,
+    varying: Annotated[bool, _switch("--varying", "Let the covariates' effects change.")] = False,
+    forecast: Annotated[
+        int | None,
+        _flag(
+            "--forecast",
+            "H",
+            "Forecast H steps past the last outcome. Later rows give their covariates and trials.",
+            min=1,
+        ),
+    ] = None,
+    evidence: Annotated[bool, _switch("--evidence", "Give the log marginal likelihood.")] = False,
+    one_step: Annotated[
+        bool, _switch("--one-step", "Give filtered and one-step-ahead probabilities, with scores.")
+    ] = False,
+    draws: Annotated[
+        int | None, _flag("--draws", "N", "Draws a chain; by default, until convergence.", min=1)
+    ] = None,
+    chains: Annotated[int, _flag("--chains", "N", "The number of chains (4).", min=1)] = 4,
+    ess: Annotated[int, _flag("--ess", "N", "The smallest ESS to stop at (400).", min=1)] = 400,
+    max_draws: Annotated[
+        int | None, _flag("--max-draws", "N", "The budget of draws a chain.", min=4)
+    ] = None,
+    sampler: Annotated[
+        str, _flag("--sampler", "S", "auto (default), joint, hamiltonian or augmentation.")
+    ] = "auto",
+    seed: Annotated[int, _flag("--seed", "S", "The random seed (0).", min=0)] = 0,
+    as_json: Json = False,
+    out: Annotated[
+        Path | None, _flag("--out", "DIR", "Save the draws, a table and a figure.")
+    ] = None,
+    *,
+    read_options: ReadOptions,
+) -> None:
+    """Fit a state space model to a yes/no or k-out-of-n series.
+
+    Exits with 3 if the chains did not converge.
+    """
+    for flag, used, needed, given in [
+        ("--varying", varying, "--x", x),
+        ("--drifting", drifting, "--seasonal", seasonal),
+        ("--harmonics", harmonics, "--seasonal", seasonal),
+    ]:
+        if used and not given:
+            raise InputError(f"{flag} needs {needed}.")
+    if by and len(link or ()) > 1:
+        raise InputError("Give one --link with --by.")
+
+    from jdiff.tables import read_outcomes
+
+    reading = read_outcomes(
+        file,
+        time=time,
+        y=y,
+        trials=trials,
+        x=x or (),
+        offset=offset,
+        by=by,
+        success=success,
+        options=read_options,
+    )
+    configure_jax()
+
+    from jdiff.cli.fit_job import Job, named_links
+    from jdiff.cli.fit_output import report
+
+    job = Job(
+        reading,
+        named_links(link or ["probit"], nu),
+        {
+            "trend": trend,
+            "periods": seasonal or (),
+            "harmonics": harmonics,
+            "drifting": drifting,
+            "varying": varying,
+        },
+        {
+            "draws": draws,
+            "chains": chains,
+            "min_ess": ess,
+            "max_draws": max_draws,
+            "sampler": sampler,
+        },
+        seed,
+        forecast,
+        evidence,
+        one_step,
+    )
+    if out is not None:
+        out.mkdir(parents=True, exist_ok=True)
+    outcome = job.run()
+    report(reading, outcome, as_json, out)
+    if not outcome.converged:
+        raise typer.Exit(NOT_CONVERGED)

@@ -1,0 +1,200 @@
+"""`jdiff fit`: from a file's series to fits."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jdiff import binary
+from jdiff.binary.forecasting import check_horizon
+from jdiff.binary.presets import preset_model
+from jdiff.errors import InputError
+from jdiff.tables import Reading, Series
+from jdiff.text import counted
+from jdiff.timeaxis import describe_time, regular_grid
+
+
+class Analysis(NamedTuple):
+    """One fit, and whatever else was asked about it."""
+
+    link: str
+    fit: binary.Fit
+    forecast: binary.Forecast | None
+    evidence: binary.Evidence | None
+    predictions: binary.Predictions | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The analyses by link or by series, and the overview of them where there are several."""
+
+    analyses: dict[str, Analysis]
+    overview: binary.Ranking | binary.Fits | None
+
+    @property
+    def converged(self) -> bool:
+        return all(
+            each.fit.converged and (each.evidence is None or each.evidence.reliable)
+            for each in self.analyses.values()
+        )
+
+
+def named_links(texts: list[str], nu: float | None) -> dict[str, binary.AbstractLink]:
+    """The links that flags such as `t` and `slash:2` ask for."""
+    links = {}
+    for text in texts:
+        name, colon, number = text.partition(":")
+        try:
+            own_nu = float(number) if colon else nu
+        except ValueError:
+            raise InputError(f"In --link {text}, a number must follow the colon.") from None
+        link = binary.link_named(name, own_nu)
+        if colon and not hasattr(link, "nu"):
+            raise InputError(f"The {name} link has no nu.")
+        links[text] = link
+    if nu is not None and not any(hasattr(link, "nu") for link in links.values()):
+        raise InputError("--nu needs --link t, slash or variance-gamma.")
+    return links
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the flags ask for. `structure` goes to `preset_model`, and `settings` to `fit`."""
+
+    reading: Reading
+    links: dict[str, binary.AbstractLink]
+    structure: dict[str, Any]
+    settings: dict[str, Any]
+    seed: int
+    horizon: int | None
+    evidence: bool
+    one_step: bool
+
+    def run(self) -> Outcome:
+        if self.horizon is not None:
+            check_horizon(self.horizon)
+        return self._each_series() if "by" in self.reading.columns else self._each_link()
+
+    def _each_link(self) -> Outcome:
+        (series,) = self.reading.series
+        rows = self._fitted_rows(series)
+        data, future = _data(series, rows), self._future(series, rows)
+        models = {name: self._model(series, rows, link) for name, link in self.links.items()}
+        if len(models) == 1:
+            ((name, model),) = models.items()
+            fit = binary.fit(model, **data, key=self.seed, **self.settings)
+            return Outcome({name: self._analyse(name, fit, data, future)}, None)
+        ranking = binary.rank(models, **data, key=self.seed, **self.settings)
+        analyses = {
+            name: self._analyse(name, entry.fit, data, future, entry.evidence)
+            for name, entry in ranking.entries.items()
+        }
+        return Outcome(analyses, ranking)
+
+    def _each_series(self) -> Outcome:
+        ((link_name, link),) = self.links.items()
+        models, data, futures, failures = {}, {}, {}, {}
+        for series in self.reading.series:
+            try:
+                rows = self._fitted_rows(series)
+                futures[series.name] = self._future(series, rows)
+                models[series.name] = self._model(series, rows, link)
+                data[series.name] = _data(series, rows)
+            except InputError as error:
+                failures[series.name] = str(error)
+        columns: Any = {
+            field: {name: each[field] for name, each in data.items()}
+            for field in ("y", "trials", "offset", "times")
+        }
+        fits = binary.fit_many(models, **columns, key=self.seed, **self.settings)
+        names = [series.name for series in self.reading.series]
+        fits = binary.Fits(names, fits.fits, failures | fits.failures)
+        if not fits:
+            raise InputError(f"No series could be fitted. {names[0]}: {fits.status(names[0])}")
+        analyses = {
+            name: self._analyse(link_name, fit, data[name], futures[name])
+            for name, fit in fits.items()
+        }
+        return Outcome(analyses, fits)
+
+    def _model(self, series: Series, rows: np.ndarray, link: binary.AbstractLink) -> binary.Model:
+        x = None if series.x is None else series.x[rows]
+        return preset_model(len(rows), link, x=x, x_names=self.reading.x_columns, **self.structure)
+
+    def _fitted_rows(self, series: Series) -> np.ndarray:
+        """The rows whose predictor is known, but for those that are to be forecast."""
+        if np.isnan(series.values).all():
+            raise InputError("Every outcome is missing, so there is nothing to fit.")
+        known = _predictor_known(series)
+        if self.horizon:
+            known[len(known) - series.future_rows :] = False
+        rows = np.flatnonzero(known)
+        whole, kept = regular_grid(series.times), regular_grid(series.times[rows])
+        if not np.array_equal(whole.positions[rows] - whole.positions[rows[0]], kept.positions):
+            raise InputError(
+                f"The rows step by {whole.step}, but those with covariates by {kept.step}. "
+                "Fill in the covariates, or remove the empty rows."
+            )
+        return rows
+
+    def _future(self, series: Series, rows: np.ndarray) -> dict[str, Any]:
+        """The covariates, trials and offset of the steps to forecast."""
+        if self.horizon is None:
+            return {}
+        grid = regular_grid(series.times)
+        steps = grid.positions[rows[-1]] + 1 + np.arange(self.horizon)
+        at = np.searchsorted(grid.positions, steps).clip(max=len(series.values) - 1)
+        present = grid.positions[at] == steps
+        lacking = ~(present & _predictor_known(series)[at])
+        if lacking.any() and (series.x is not None or series.offset is not None):
+            raise InputError(
+                f"To forecast {counted(self.horizon, 'step')}, add a row for "
+                f"{describe_time(grid.times_at(steps[lacking])[0])} with its covariates and "
+                "offset, and with no outcome."
+            )
+        future: dict[str, Any] = {"x": None if series.x is None else series.x[at]}
+        if series.offset is not None:
+            future["offset"] = series.offset[at]
+        if series.trials is not None:
+            given = present & ~np.isnan(series.trials[at])
+            future["trials"] = np.where(given, series.trials[at], series.trials[rows[-1]])
+        return future
+
+    def _analyse(
+        self,
+        link: str,
+        fit: binary.Fit,
+        data: dict[str, Any],
+        future: dict[str, Any],
+        evidence: binary.Evidence | None = None,
+    ) -> Analysis:
+        forecast = predictions = None
+        if self.horizon is not None:
+            # The same preset over the future rows has their covariates, intercept included.
+            ahead = preset_model(
+                self.horizon,
+                fit.model.link,
+                x=future["x"],
+                x_names=self.reading.x_columns,
+                **self.structure,
+            )
+            x = [part.x for part in ahead.components if isinstance(part, binary.Regression)]
+            forecast = fit.forecast(
+                self.horizon, **future | {"x": x[0] if len(x) == 1 else x or None}
+            )
+        if self.evidence and evidence is None:
+            evidence = binary.log_evidence(fit.model, **data, key=self.seed)
+        if self.one_step:
+            predictions = binary.predict_one_step(fit.model, **data, key=self.seed)
+        return Analysis(link, fit, forecast, evidence, predictions)
+
+
+def _predictor_known(series: Series) -> np.ndarray:
+    columns = [column for column in (series.x, series.offset) if column is not None]
+    return ~np.isnan(np.column_stack([np.zeros(len(series.values)), *columns])).any(1)
+
+
+def _data(series: Series, rows: np.ndarray) -> dict[str, Any]:
+    columns = {"y": series.values, "trials": series.trials, "offset": series.offset}
+    picked = {name: None if column is None else column[rows] for name, column in columns.items()}
+    return picked | {"times": series.times[rows]}

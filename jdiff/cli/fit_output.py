@@ -1,0 +1,114 @@
+"""`jdiff fit`: its text, its JSON and its files."""
+
+from pathlib import Path
+from typing import Any
+
+from jdiff.binary import Fits, Ranking
+from jdiff.cli.fit_job import Analysis, Outcome
+from jdiff.cli.output import note, print_json, show
+from jdiff.tables import Reading
+from jdiff.text import file_name, write_csv
+
+
+def report(reading: Reading, outcome: Outcome, as_json: bool, folder: Path | None) -> None:
+    if as_json:
+        note(reading.description)
+        if not outcome.converged:
+            note("NOT CONVERGED: do not rely on these numbers.")
+        print_json(_document(outcome))
+    else:
+        parts = _paragraphs(outcome)
+        # A failure to converge is the first thing that a result says.
+        parts.insert(0 if outcome.converged else len(parts), reading.description)
+        show("\n\n".join(map(str, parts)))
+    if folder is not None:
+        _save(outcome, folder)
+        note(f"Saved the draws, tables and figures in {folder}")
+
+
+def _paragraphs(outcome: Outcome) -> list[Any]:
+    overview, analyses = outcome.overview, outcome.analyses
+    parts: list[Any] = [] if overview is None else [overview]
+    for place, (name, analysis) in enumerate(analyses.items()):
+        leads = place == 0 and not isinstance(overview, Fits)
+        extras = [
+            analysis.forecast if leads or isinstance(overview, Fits) else None,
+            None if isinstance(overview, Ranking) else analysis.evidence,
+            analysis.predictions,
+        ]
+        if leads:
+            parts.append(analysis.fit)
+        label = "" if overview is None else f"{name}: "
+        parts += [f"{label}{extra}" for extra in extras if extra is not None]
+    return parts
+
+
+def _document(outcome: Outcome) -> Any:
+    overview, analyses = outcome.overview, outcome.analyses
+    if isinstance(overview, Fits):
+        return [
+            {"series": name, "status": overview.status(name)}
+            | (_fields(analyses[name]) if name in analyses else {})
+            for name in overview.names
+        ]
+    if isinstance(overview, Ranking):
+        return [
+            _fields(analyses[name])
+            | {"link_probability": entry.probability}
+            | {"loo": {"elpd": entry.elpd_loo, "standard_error": entry.elpd_loo_error}}
+            for name, entry in overview.entries.items()
+        ]
+    return _fields(*analyses.values())
+
+
+def _fields(analysis: Analysis) -> dict[str, Any]:
+    link, fit, forecast, evidence, predictions = analysis
+    ess, r_hat = fit.run.convergence.worst()
+    fields = {
+        "converged": fit.converged,
+        "link": link,
+        "model": fit.title,
+        "parameters": {name: estimate._asdict() for name, estimate in fit.parameters.items()},
+        "time": fit.time,
+        "probability": fit.probability._asdict(),
+        "outliers": fit.outliers,
+        "sampler": {
+            "blocks": fit.run.blocks,
+            "chains": fit.run.draws.start.shape[0],
+            "draws": fit.run.draws.start.shape[1],
+            "smallest_ess": ess,
+            "largest_r_hat": r_hat,
+            "seed": fit.seed,
+        },
+    }
+    if fit.nu_information is not None:
+        fields["nu_information"] = fit.nu_information._asdict()
+    if forecast is not None:
+        fields["forecast"] = {"time": forecast.time, **forecast.probability._asdict()}
+        fields["forecast"] |= {"trials": forecast.trials, "y": forecast.y._asdict()}
+    if evidence is not None:
+        fields["log_evidence"] = evidence.value
+        fields["log_evidence_standard_error"] = evidence.standard_error
+    if predictions is not None:
+        names = "one_step_ahead", "filtered", "log_score", "brier_score"
+        fields |= {name: getattr(predictions, name) for name in names}
+    return fields
+
+
+def _save(outcome: Outcome, folder: Path) -> None:
+    overview = outcome.overview
+    for name, analysis in outcome.analyses.items():
+        ending = "" if overview is None else f"-{file_name(name)}"
+        analysis.fit.save(folder / f"fit{ending}.nc")
+        table = analysis.fit.to_frame()
+        if analysis.predictions is not None:
+            table = table.join(analysis.predictions.to_frame())
+        write_csv(table, folder / f"probability{ending}.csv")
+        if analysis.forecast is not None:
+            write_csv(analysis.forecast.to_frame(), folder / f"forecast{ending}.csv")
+        if overview is None:
+            analysis.fit.plot(analysis.forecast).savefig(folder / "fit.png")
+    if overview is not None:
+        overview.plot().savefig(folder / "fit.png")
+    if isinstance(overview, Ranking):
+        write_csv(overview.to_frame(), folder / "ranking.csv")
