@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
+from jdiff.binary.links.elementary import stage
 from jdiff.binary.noise import open_uniform
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -40,9 +41,21 @@ class AbstractLink(eqx.Module):
     def log_pdf(self, x: ArrayLike) -> Float[Array, "..."]:
         """log F'(x)."""
 
+    def log_tails(self, size: Float[Array, "..."]) -> tuple[Array, Array]:
+        """log F(-size) and log F(size) for size >= 0. Override this to make a link faster."""
+        return self.log_cdf(-size), self.log_cdf(size)
+
+    @compiled
     def log_probabilities(self, eta: ArrayLike) -> tuple[Float[Array, "..."], Float[Array, "..."]]:
         """log F(eta) and log F(-eta), by the link's fastest route."""
-        return self.log_cdf(eta), self.log_cdf(-as_float(eta))
+        eta = as_float(eta)
+        return _swap_unless(eta < 0, *self.log_tails(magnitude(eta)))
+
+    @compiled
+    def log_odds(self, eta: ArrayLike) -> Float[Array, "..."]:
+        """log(F(eta) / F(-eta))."""
+        log_success, log_failure = self.log_probabilities(eta)
+        return log_success - log_failure
 
     @compiled
     def cdf(self, x: ArrayLike) -> Float[Array, "..."]:
@@ -54,8 +67,12 @@ class AbstractLink(eqx.Module):
         self, eta: ArrayLike, successes: ArrayLike, failures: ArrayLike
     ) -> Float[Array, "..."]:
         """successes * log F(eta) + failures * log F(-eta), with no binomial coefficient."""
-        log_success, log_failure = self.log_probabilities(eta)
-        return _count_times(successes, log_success) + _count_times(failures, log_failure)
+        eta = as_float(eta)
+        log_rare, log_common = self.log_tails(magnitude(eta))
+        rare, common = _swap_unless(eta < 0, successes, failures)
+        # A count of 0 must give 0 even if its outcome is impossible.
+        lowest = jnp.finfo(eta.dtype).min
+        return rare * jnp.where(log_rare < lowest, lowest, log_rare) + common * log_common
 
     def prepared(self) -> "AbstractLink":
         """The same link, with the work that depends on its parameters alone already done."""
@@ -99,9 +116,9 @@ class AbstractScaleMixtureLink(AbstractLink):
         """
         eta = as_float(eta)
         margin = jnp.where(success, eta, -eta)
-        log_uniform = jnp.log(open_uniform(key, margin.shape)).astype(eta.dtype)
-        log_above = log_uniform + self.log_probabilities(margin)[0]
-        error = self.from_log_odds(jnp.log(-jnp.expm1(log_above)) - log_above)
+        log_mass = stage(self.log_probabilities(margin)[0])
+        log_above = stage(log_mass + jnp.log(open_uniform(key, margin.shape)).astype(eta.dtype))
+        error = self.from_log_odds(stage(jnp.log(-jnp.expm1(log_above)) - log_above))
         # Rounding must not put z on the wrong side of 0.
         distance = jnp.maximum(margin + error, jnp.finfo(eta.dtype).tiny)
         return jnp.where(success, distance, -distance)
@@ -117,35 +134,25 @@ def magnitude(x: Float[Array, "..."]) -> Float[Array, "..."]:
     return jnp.where(x < 0, -x, x)
 
 
-def both_sides(
+def with_slopes(
     tails: Callable[[Array], tuple[Array, Array, Array, Array]],
 ) -> Callable[[Array], tuple[Array, Array]]:
-    """Make x -> (log F(x), log F(-x)), whose derivative reuses the work of its value.
+    """Make a `log_tails` whose derivative reuses the work of its value.
 
     `tails(a)` gives, for a >= 0: log F(-a), log F(a), F'(a) / F(-a) and F'(a) / F(a).
     """
 
-    def values_and_slopes(x: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-        small, large, small_slope, large_slope = tails(magnitude(x))
-
-        def ordered(left: Array, right: Array) -> tuple[Array, Array]:
-            return jnp.where(x < 0, left, right), jnp.where(x < 0, right, left)
-
-        return ordered(small, large), ordered(small_slope, large_slope)
-
     @jax.custom_jvp
-    def log_probabilities(x: Array) -> tuple[Array, Array]:
-        return values_and_slopes(x)[0]
+    def log_tails(size: Array) -> tuple[Array, Array]:
+        return tails(size)[:2]
 
-    @log_probabilities.defjvp
+    @log_tails.defjvp
     def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array, Array], ...]:
-        values, (rise, fall) = values_and_slopes(*primals)
-        return values, (rise * tangents[0], -fall * tangents[0])
+        log_rare, log_common, fall, rise = tails(*primals)
+        return (log_rare, log_common), (-fall * tangents[0], rise * tangents[0])
 
-    return jax.jit(log_probabilities)
+    return log_tails
 
 
-def _count_times(count: ArrayLike, log_probability: Array) -> Array:
-    """The product, which is 0 for a count of 0 even if the probability is 0."""
-    lowest = jnp.finfo(log_probability.dtype).min
-    return count * jnp.where(log_probability < lowest, lowest, log_probability)
+def _swap_unless(keep: Array, first: ArrayLike, second: ArrayLike) -> tuple[Array, Array]:
+    return jnp.where(keep, first, second), jnp.where(keep, second, first)

@@ -33,7 +33,7 @@ def _checked_nu(nu: Any) -> Any:
         return nu
     if np.ndim(nu) != 0 or np.asarray(nu).dtype.kind not in "iuf":
         raise InputError(f"nu must be one number or a NumPyro distribution, not {nu!r}.")
-    if not SMALLEST_NU <= nu < math.inf:
+    if not SMALLEST_NU <= float(nu) < math.inf:
         raise InputError(f"nu must be positive (at least {SMALLEST_NU}) and finite, not {nu}.")
     return float(nu)
 
@@ -78,8 +78,8 @@ class AbstractHeavyTailedLink(AbstractScaleMixtureLink):
     def prepared(self) -> TabulatedLink:
         return tabulate(type(self)._log_odds, self.nu_like(as_float(0.0)))
 
-    def log_probabilities(self, eta: ArrayLike) -> tuple[Float[Array, "..."], Float[Array, "..."]]:
-        return self.prepared().log_probabilities(eta)
+    def log_tails(self, size: Float[Array, "..."]) -> tuple[Array, Array]:
+        return self.prepared().log_tails(size)
 
     def from_log_odds(self, log_odds: ArrayLike) -> Float[Array, "..."]:
         return self.prepared().from_log_odds(log_odds)

@@ -3,24 +3,25 @@
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from jdiff.binary.links.base import AbstractLink, as_float, both_sides
+from jdiff.binary.links.base import AbstractLink, with_slopes
+from jdiff.binary.links.elementary import log1p_of_fraction
 
 
 def _tails(a: Array) -> tuple[Array, Array, Array, Array]:
     odds = jnp.exp(-a)
-    log_large = -jnp.log1p(odds)
+    log_large = -log1p_of_fraction(odds)
     large = 1 / (1 + odds)
     return log_large - a, log_large, large, odds * large
 
 
-_log_probabilities = both_sides(_tails)
+_log_tails = with_slopes(_tails)
 
 
 class Logit(AbstractLink):
     """The logistic CDF, 1 / (1 + exp(-x))."""
 
-    def log_probabilities(self, eta: ArrayLike) -> tuple[Float[Array, "..."], Float[Array, "..."]]:
-        return _log_probabilities(as_float(eta))
+    def log_tails(self, size: Float[Array, "..."]) -> tuple[Array, Array]:
+        return _log_tails(size)
 
     def log_cdf(self, x: ArrayLike) -> Float[Array, "..."]:
         return self.log_probabilities(x)[0]

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from jdiff.binary.links.elementary import stage
 from jdiff.binary.links.special import exp_excess, reach
 from jdiff.binary.noise import open_uniform
 
@@ -29,8 +30,16 @@ def sample_log_offset(
     tiny = jnp.finfo(right.dtype).tiny ** 0.9
 
     def log_density(d: Array) -> Array:
-        one_sided = slope * d - right * exp_excess(d)
-        return one_sided if left is None else one_sided - left * exp_excess(-d)
+        if left is None:
+            return slope * d - right * exp_excess(d)
+        # One exponential serves both sides.
+        growth = jnp.expm1(jnp.abs(d))
+        steep, gentle = jnp.where(d > 0, right, left), jnp.where(d > 0, left, right)
+        return (
+            slope * d
+            - steep * (growth - jnp.abs(d))
+            - gentle * (jnp.abs(d) - growth / (1 + growth))
+        )
 
     def tangent(d: Array) -> tuple[Array, Array]:
         """Where the tangent at d reaches the height of the mode, and its decay length."""
@@ -54,10 +63,10 @@ def sample_log_offset(
         in_left, in_right = flat < start, has_right_tail & (flat > end)
         height = jnp.where(in_right, 1 - (flat - end) / right_length, 1)
         height = jnp.where(in_left, position / left_length, height)
-        log_height = jnp.log(height)
+        log_height = stage(jnp.log(height))
         d = jnp.where(in_right, end - right_length * log_height, flat)
         d = jnp.where(in_left, start + left_length * log_height, d)
-        accept = open_uniform(key, shape, 2 * round_ + 1) * height < jnp.exp(log_density(d))
+        accept = open_uniform(key, shape, 2 * round_ + 1) * height < jnp.exp(stage(log_density(d)))
         return round_ + 1, jnp.where(jnp.isnan(draws) & accept, jnp.minimum(d, limit), draws)
 
     def unfinished(state: tuple[Array, Array]) -> Array:

@@ -4,9 +4,7 @@ The integrands here are log-concave. Each rule is placed, without gradients, whe
 is within exp(-DROP) of its peak; derivatives then pass under the integral sign.
 """
 
-import functools
 import math
-from collections.abc import Iterable
 
 import jax
 import jax.numpy as jnp
@@ -15,13 +13,10 @@ from jax import lax
 from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Float
 
+from jdiff.binary.links.elementary import horner
+
 DROP = 34.0
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
-
-
-def horner(coefficients: Iterable[ArrayLike], x: Array) -> Array:
-    """The polynomial with these coefficients, highest power first."""
-    return jnp.asarray(functools.reduce(lambda total, term: total * x + term, coefficients))
 
 
 def gauss_legendre(count: int, like: Array) -> tuple[np.ndarray, np.ndarray]:
