@@ -26,7 +26,7 @@ def configure_jax(cpu_devices: int | None = 1) -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
     flags = os.environ.get("XLA_FLAGS", "")
-    if jax.config.jax_num_cpu_devices < 0 and "host_platform_device_count" not in flags:
+    if jax.config.values["jax_num_cpu_devices"] < 0 and "host_platform_device_count" not in flags:
         # JAX refuses once it has computed anything, as when `main` is called from Python.
         with contextlib.suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", cpu_devices or usable_cores())

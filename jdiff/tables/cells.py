@@ -59,7 +59,7 @@ def kind_of(cell: str | None) -> Kind:
 
 def usual_kind(kinds: Iterable[Kind]) -> Kind:
     """The commonest kind among the cells that hold anything."""
-    held = [kind for kind in kinds if kind != "empty"]
+    held: list[Kind] = [kind for kind in kinds if kind != "empty"]
     return max(dict.fromkeys(held), key=held.count, default="empty")
 
 
@@ -112,6 +112,8 @@ class Cells:
     separator: str | None = None
     names: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    _texts: dict[int, pa.ChunkedArray] = field(default_factory=dict)
+    _samples: dict[int, list[str]] = field(default_factory=dict)
 
     def keep(self, wanted: np.ndarray) -> None:
         """Leave only the rows where `wanted` is true."""
@@ -121,10 +123,14 @@ class Cells:
         else:
             self.columns = [column.filter(wanted) for column in self.columns]
         self.rows = self.rows[wanted]
+        self._texts.clear()
+        self._samples.clear()
 
     def text(self, column: int) -> pa.ChunkedArray:
         """A column's cells without outer spaces, and null where they spell a missing value."""
-        return self._cleaned(self.columns[column])
+        if column not in self._texts:
+            self._texts[column] = self._cleaned(self.columns[column])
+        return self._texts[column]
 
     def _cleaned(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         cells = pc.utf8_trim_whitespace(cells if is_text(cells) else cells.cast(pa.string()))
@@ -137,25 +143,17 @@ class Cells:
 
     def sample(self, column: int) -> list[str]:
         """Some of a column's cells that are not missing, from all along it."""
-
-        def spaced(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-            if len(cells) <= _SAMPLE_SIZE:
-                return cells
-            # Slices cost nothing, while `take` would first join the column's chunks.
-            starts = np.linspace(0, len(cells) - _SAMPLE_SIZE // 4, 4).astype(int)
-            parts = [cells.slice(start, _SAMPLE_SIZE // 4).chunks for start in starts]
-            return pa.chunked_array([chunk for part in parts for chunk in part])
-
-        found = self._cleaned(spaced(self.columns[column])).drop_null()
-        return (found if len(found) else spaced(self.text(column).drop_null())).to_pylist()
+        if column not in self._samples:
+            found = self._cleaned(_spaced(self.columns[column])).drop_null()
+            found = found if len(found) else _spaced(self.text(column).drop_null())
+            self._samples[column] = found.to_pylist()
+        return self._samples[column]
 
     def kind(self, column: int) -> Kind:
         """What most of a column's cells are. Yes and no count as numbers."""
         held = self.columns[column].type
         if pa.types.is_temporal(held) or isinstance(held, pa.BaseExtensionType):
             return "date"
-        if pa.types.is_nested(held) or pa.types.is_binary(held):
-            return "text"
         sample = self.sample(column)
         if sample and all(cell.lower() in TRUTH for cell in sample):
             return "number"
@@ -179,6 +177,15 @@ class Cells:
             raise self.error(
                 position, column, problem + f" ({others:,} more like it)" * (others > 0)
             )
+
+
+def _spaced(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Four short runs of cells. Slices cost nothing, while `take` would join the chunks first."""
+    if len(cells) <= _SAMPLE_SIZE:
+        return cells
+    run = _SAMPLE_SIZE // 4
+    parts = [cells.slice((len(cells) - run) * third // 3, run) for third in range(4)]
+    return pa.chunked_array([chunk for part in parts for chunk in part.chunks])
 
 
 def text_columns(rows: Sequence[Sequence[str]], width: int) -> list[pa.Array]:

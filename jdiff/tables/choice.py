@@ -1,6 +1,7 @@
 """Which column plays which part: as named, or where it is obvious."""
 
 import contextlib
+import re
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -16,9 +17,11 @@ from jdiff.text import quoted
 _VALUE_NAMES = {"value", "values", "obsvalue", "close", "adjclose", "closelast"}
 _OUTCOME_NAMES = {"y", "outcome", "outcomes", "success", "successes", "response"}
 _TRIALS_NAMES = {"n", "trials", "ntrials", "total", "size"}
+_YEAR = re.compile(r"(?<!\d)(1[89]|20)\d\d(?!\d)")
 # Columns that make a time together, each with the text that comes before it.
 _TIME_PARTS = [
     {"year": "", "month": "-", "day": "-"},
+    {"year": "", "month": "-", "date": "-"},
     {"year": "", "month": "-"},
     {"year": "", "quarter": "Q"},
     {"date": "", "time": " "},
@@ -64,7 +67,8 @@ class Chooser:
     def time(self, name: str | None) -> int | None:
         """The column of times, or None if the rows are to be taken in order."""
         if name is not None and name_key(name) not in self._by_key and "+" in name:
-            return self._joined_time(self.all_named(name.split("+"), "--time"))
+            columns = self.all_named(name.split("+"), "--time")
+            return self._joined_time(columns) if columns else None
         if name is not None:
             return self.named(name, "--time")
 
@@ -88,7 +92,7 @@ class Chooser:
             raise self._which(found, "the times", "--time")
         for twin in found[1:]:
             self.taken[twin] = "a copy of the times"
-        return self._take(found[0], "--time") if found else self._counting_column()
+        return self._take(found[0], "--time") if found else self._leading_time()
 
     def values(self, every: bool) -> list[int]:
         """The one obvious column of values, or every column of numbers."""
@@ -146,6 +150,12 @@ class Chooser:
             columns.setdefault(name_key(name), []).append(column)
         return {f"column{index + 1}": [index] for index in range(len(self.cells.names))} | columns
 
+    @property
+    def _has_index(self) -> bool:
+        """Whether the first column alone lacks a name, as the row labels of pandas and R do."""
+        names = self.cells.names
+        return names[0] == "column 1" and names[-1] != f"column {len(names)}"
+
     def _take(self, column: int, flag: str) -> int:
         # A trend in time is a fair covariate.
         if column in self.taken and (self.taken[column], flag) != ("--x", "--time"):
@@ -166,11 +176,10 @@ class Chooser:
         """Free columns of numbers, without row labels and calendar fields if there are others."""
         found = [column for column in self.free() if self._kind(column) == "number"]
         names = self.cells.names
-        unnamed_index = names[0] == "column 1" and names[-1] != f"column {len(names)}"
         return [
             column
             for column in found
-            if not (column == 0 and unnamed_index) and not is_time_name(names[column])
+            if not (column == 0 and self._has_index) and not is_time_name(names[column])
         ] or found
 
     def _only(self, found: list[int], what: str, flag: str) -> int:
@@ -197,26 +206,38 @@ class Chooser:
             return all(np.array_equal(first, other) for other in others)
         return False
 
-    def _counting_column(self) -> int | None:
-        """A first column that counts up evenly is the time. If it only rises, it may be."""
+    def _leading_time(self) -> int | None:
+        """A first column that counts evenly is the time. If it mostly rises, it may be."""
         free = self.free()
-        has_values = any(flag in ("--value", "--y") for flag in self.taken.values())
-        if not free or self._kind(free[0]) != "number" or len(self.cells.rows) < 4:
+        if not free or len(self.cells.rows) < 3:
             return None
-        if not has_values and not any(self._kind(column) == "number" for column in free[1:]):
+        first, name = free[0], quoted(self.cells.names[free[0]])
+        doubt = InputError(
+            f"{self.cells.source}: the column {name} could hold the times. "
+            f"Give --time {name}, or --time none to take the rows as evenly spaced."
+        )
+        if self._kind(first) == "text" and all(map(_YEAR.search, self.cells.sample(first))):
+            raise doubt
+        has_values = any(flag in ("--value", "--y") for flag in self.taken.values())
+        has_values = has_values or any(self._kind(column) == "number" for column in free[1:])
+        if self._kind(first) != "number" or not has_values:
             return None
         try:
-            steps = np.diff(parse_numbers(self.cells, free[0]))
+            steps = np.diff(parse_numbers(self.cells, first))
         except InputError:
             return None
-        if steps[0] != 0 and np.allclose(steps, steps[0], rtol=1e-6, atol=0):
-            return self._take(free[0], "--time")
-        if free[0] == 0 and max((steps > 0).mean(), (steps < 0).mean()) == 1:
-            name = quoted(self.cells.names[0])
-            raise InputError(
-                f"{self.cells.source}: the column {name} could hold the times. "
-                f"Give --time {name}, or --time none to take the rows as evenly spaced."
-            )
+        one_way = max((steps > 0).mean(), (steps < 0).mean())
+        is_index = first == 0 and self._has_index
+        if is_index and self.cells.sample(first)[0] in ("0", "1") and (steps == 1).all():
+            self.taken[first] = "row numbers"
+            return self._leading_time()
+        if one_way == 1 and (is_index or np.allclose(steps, steps[0], rtol=1e-6, atol=0)):
+            return self._take(first, "--time")
+        if one_way >= 0.8 and {self.taken[left] for left in range(first)} <= {
+            "--by",
+            "row numbers",
+        }:
+            raise doubt
         return None
 
     def _is_date_and_clock(self, date: int, clock: int) -> bool:

@@ -1,5 +1,6 @@
 """A file or standard input as cells, whichever format it has."""
 
+import codecs
 import datetime
 import io
 import itertools
@@ -72,7 +73,9 @@ def _read_bytes(path: str | os.PathLike[str], source: str) -> bytes:
 
 def _as_utf8(content: bytes, source: str, encoding: str) -> bytes:
     try:
-        return content.decode(encoding).removeprefix("\ufeff").encode()
+        text = content.decode(encoding)
+        # Copying a large file takes longer than splitting it into cells.
+        return (content if encoding == "utf-8" else text.encode()).removeprefix(codecs.BOM_UTF8)
     except UnicodeError as error:
         row = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(
@@ -92,17 +95,21 @@ def _read_parquet(content: bytes, source: str, options: ReadOptions) -> Cells:
         frame = pd.read_parquet(io.BytesIO(content))
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{source} is a damaged Parquet file: {printable(error)}") from None
-    if any(frame.index.names) or frame.index.dtype.kind not in "iu":
-        frame = frame.reset_index(allow_duplicates=True)
-    columns = []
-    for _, series in frame.items():
-        column = pa.table({"cells": series})[0]
-        is_category = pa.types.is_dictionary(column.type)
-        columns.append(column.cast(column.type.value_type) if is_category else column)
-    names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame]
-    return Cells(
-        source, columns, np.arange(1, rows + 1), options, names=list(map(str.strip, names))
-    )
+    if any(frame.index.names) or not frame.index.equals(pd.RangeIndex(rows)):
+        levels = [name or f"column {level}" for level, name in enumerate(frame.index.names, 1)]
+        frame = frame.reset_index(names=levels, allow_duplicates=True)
+    cells = Cells(source, [], np.arange(1, rows + 1), options)
+    for label, series in frame.items():
+        name = " ".join(map(str, label if isinstance(label, tuple) else [label])).strip()
+        column = pa.table({name: series})[0]
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
+        if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
+            cells.notes.append(f"skipped the column {quoted(name)}, which holds lists or bytes")
+        else:
+            cells.names.append(name)
+            cells.columns.append(column)
+    return cells
 
 
 def _read_workbook(content: bytes, source: str, options: ReadOptions) -> Cells:

@@ -41,7 +41,7 @@ def find_table(cells: Cells) -> None:
     else:
         header = None
         if header_row is None:
-            _refuse_numbered_header(cells, top)
+            _refuse_numbered_header(cells, top, body)
 
     _note_skipped(
         cells, np.delete(positions[:start], [] if header is None else header), "above the data"
@@ -115,10 +115,15 @@ def _best_header(above: list[list[str]], body: list[Kind], positions: np.ndarray
     return max(range(len(above)), key=score)
 
 
-def _refuse_numbered_header(cells: Cells, top: list[list[str]]) -> None:
-    """Pandas calls unnamed columns 0, 1, 2, which could as well be a first row of data."""
-    numbered = top[0] == [str(index) for index in range(len(top[0]))]
-    if numbered and any("." in row[0] for row in top[1:3]):
+def _refuse_numbered_header(cells: Cells, top: list[list[str]], body: list[Kind]) -> None:
+    """Columns called 0, 1, 2 or 2001, 2002, 2003 could as well be a first row of data."""
+    columns = [index for index, kind in enumerate(body) if kind == "number"]
+    names = [top[0][index] for index in columns]
+    if not names or not (names[0].isdecimal() and len(names[0]) <= 4):
+        return
+    numbered = names == [str(int(names[0]) + index) for index in range(len(names))]
+    unlike_data = names[0] == "0" and any("." in row[columns[0]] for row in top[1:3])
+    if numbered and (len(names) >= 3 or unlike_data):
         raise InputError(
             f"{cells.source}: the first row, {quoted(','.join(top[0]))}, could be names or data. "
             "Give --header-row 1 if it names the columns, and --header-row 0 if it is data."

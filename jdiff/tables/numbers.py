@@ -27,6 +27,7 @@ def _pattern(mark: str) -> str:
 
 
 _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
+_COMPILED = {mark: re.compile(pattern, re.ASCII) for mark, pattern in _PATTERNS.items()}
 
 
 def parse_numbers(cells: Cells, column: int, truth: bool = False) -> np.ndarray:
@@ -87,9 +88,7 @@ def _from_text(cells: Cells, column: int, text: pa.ChunkedArray) -> np.ndarray:
             cells.notes.append(f"{quoted(cells.names[column])} is in {symbol}")
     text = pc.replace_substring(text, "−", "-")
     bad = mask(pc.invert(pc.match_substring_regex(text, _PATTERNS[mark])))
-    if bad.any() and re.match(
-        _PATTERNS[_OTHER_MARK[mark]], text[int(bad.argmax())].as_py(), re.ASCII
-    ):
+    if bad.any() and _COMPILED[_OTHER_MARK[mark]].match(text[int(bad.argmax())].as_py()):
         cells.refuse(
             bad, column, f"does not fit the decimal mark '{mark}'. Correct it, or give --decimal."
         )
@@ -103,7 +102,7 @@ def _from_text(cells: Cells, column: int, text: pa.ChunkedArray) -> np.ndarray:
 def _vote(sample: list[str]) -> str | None:
     """The mark with which more of these cells are numbers."""
     bare = [cell.strip(SYMBOLS + _SPACES + "-−") for cell in sample]
-    point, comma = (sum(bool(re.match(_PATTERNS[mark], cell)) for cell in bare) for mark in ".,")
+    point, comma = (sum(map(bool, map(_COMPILED[mark].match, bare))) for mark in ".,")
     return None if point == comma else "." if point > comma else ","
 
 

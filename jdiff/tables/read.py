@@ -17,6 +17,7 @@ from jdiff.tables.series import Arrangement, arrange
 from jdiff.text import counted, quoted
 from jdiff.timeaxis import describe_time
 
+Parts = dict[str, Sequence[int | None]]
 _DEFAULTS = ReadOptions()
 
 
@@ -51,7 +52,7 @@ def read_values(
         labels = ["/".join(filter(None, [group, *suffix])) for group in arranged.groups]
         by_value.append(arranged.split(labels, column_values))
     series = [each for group in zip(*by_value, strict=True) for each in group]
-    parts = {"time": [time_column], "value": value_columns, "by": [by_column]}
+    parts: Parts = {"time": [time_column], "value": value_columns, "by": [by_column]}
     return _reading(choose, arranged, series, numbers, parts)
 
 
@@ -113,7 +114,12 @@ def read_outcomes(
     arranged = arrange(cells, time_column, by_column, choose.free())
     labels = [group or cells.names[y_column] for group in arranged.groups]
     series = list(arranged.split(labels, outcomes, **others))
-    parts = {"time": [time_column], "y": [y_column], "trials": [trials_column], "x": x_columns}
+    parts: Parts = {
+        "time": [time_column],
+        "y": [y_column],
+        "trials": [trials_column],
+        "x": x_columns,
+    }
     parts |= {"offset": [offset_column], "by": [by_column]}
     return _reading(choose, arranged, series, [outcomes], parts)
 
@@ -163,7 +169,7 @@ def _reading(
     arranged: Arrangement,
     series: list[Series],
     values: list[np.ndarray],
-    parts: dict[str, Sequence[int | None]],
+    parts: Parts,
 ) -> Reading:
     cells, times = choose.cells, arranged.times
     named = {

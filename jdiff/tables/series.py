@@ -104,6 +104,8 @@ def arrange(cells: Cells, time: int | None, by: int | None, spare: list[int]) ->
 
     bounds = [0, *(np.flatnonzero(codes[1:] != codes[:-1]) + 1).tolist(), len(codes)]
     if time is None:
+        if cells.rows[-1] - cells.rows[0] >= size:
+            cells.notes.append("empty and skipped rows do not count as steps")
         times = np.arange(size) - np.repeat(bounds[:-1], np.diff(bounds))
     return Arrangement(cells, order, starts, times, groups, bounds)
 
@@ -146,7 +148,6 @@ def _repeated_time(
             column: len(pc.unique(cells.columns[column]))
             for column in spare[:30]
             if cells.kind(column) in ("text", "number")
-            and not pa.types.is_nested(cells.columns[column].type)
             and pc.all(
                 pc.not_equal(cells.columns[column].take(earlier), cells.columns[column].take(later))
             ).as_py()

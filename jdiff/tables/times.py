@@ -113,6 +113,8 @@ def _periods(
 ) -> Times:
     found = extract(Column(cells, column, text), pattern)
     years, parts = found["year"].cast(pa.int64()).to_numpy(), month_numbers(found["part"])
+    if frequency == "M" and np.ptp(years) and (parts == (years + 1) % 100).all():
+        return years  # Seasons and fiscal years: 2001/02, 2002/03.
     if frequency == "W":
         weeks = pd.Index(years).astype(str) + "-" + pd.Index(parts).astype(str) + "-1"
         mondays = pd.to_datetime(weeks, format="%G-%V-%u", errors="coerce")

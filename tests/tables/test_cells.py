@@ -66,6 +66,7 @@ def test_weeks_durations_and_plain_numbers(times_of):
         pd.to_datetime(["2020-12-28", "2021-01-04"])
     )
     assert list(times_of(["9:30", "09:30:01.5"]).total_seconds()) == [34200, 34201.5]
+    assert list(times_of(["2011/12", "2012/13"])) == [2011, 2012]
     nanoseconds = [1_700_000_000_000_000_001, 1_700_000_000_000_000_002]
     assert list(times_of(nanoseconds)) == nanoseconds
     assert list(times_of([1959.0, 1959.25, 1960.5])) == [1959.0, 1959.25, 1960.5]

@@ -26,6 +26,7 @@ def table(header, *columns):
         ("depth,x", [10, 20, 30, 40], "depth", "x"),
         ("when,x", ["2020Q1", "2020Q2", "2020Q3", "2021Q1"], "when", "x"),
         ("Open,Close", [3, 1, 4, 1], None, "Close"),
+        (",x", [1990, 1991, 1995, 1996], "column 1", "x"),
         ("label,x", list("abcd"), None, "x"),
     ],
 )
@@ -44,6 +45,9 @@ def test_obvious_columns_need_no_flag(saved, header, first, time, value):
         (PANEL.replace("S2,2", ",2"), {"values": "a", "by": "site"}, "row 5.*names no series"),
         (PANEL.replace("a,b", "a,a"), {"values": "a"}, "--value column3"),
         (table("age,x", [1, 2, 5, 9], [4, 2, 3, 1]), {"values": "x"}, "--time 'age'.*--time none"),
+        (table("m,x", ["mai 2020", "juin 2020", "août 2020"], [4, 2, 3]), {}, "--time 'm'"),
+        ("land,2001,2002,2003\nA,4,5,4\nB,2,1,3\n", {"values": "all"}, "--header-row"),
+        (table(",age,x", [0, 1, 2], [1, 2, 5], [4, 2, 3]), {"values": "x"}, "--time 'age'"),
         (table("day,hour,x", [1, 2], [5, 9], [4, 2]), {}, "any of 'day', 'hour'.*--time"),
     ],
 )
