@@ -1,4 +1,4 @@
-"""Results go to standard output; notes and progress go to standard error."""
+"""Results go to standard output; notes go to standard error."""
 
 import json
 import math
@@ -6,10 +6,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any, TextIO
 
-from jdiff.progress import progress
 from jdiff.text import printable
-
-__all__ = ["note", "print_json", "progress", "show"]
 
 
 def show(result: object = "") -> None:

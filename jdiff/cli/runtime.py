@@ -5,6 +5,8 @@ import os
 
 from platformdirs import user_cache_path
 
+from jdiff.threads import usable_cores
+
 
 def configure_jax(cpu_devices: int | None = 1) -> None:
     """Turn on float64 and the persistent compile cache. Call it before any JAX work.
@@ -30,10 +32,3 @@ def configure_jax(cpu_devices: int | None = 1) -> None:
         # JAX refuses once it has computed anything, as when `main` is called from Python.
         with contextlib.suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", cpu_devices or usable_cores())
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, which a scheduler can make fewer than all."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

@@ -83,6 +83,26 @@ def is_text(column: pa.ChunkedArray) -> bool:
     return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
 
 
+def is_bare(column: pa.ChunkedArray) -> bool:
+    """Whether every cell ends in a digit and starts with a visible ASCII character.
+
+    Such a column has nothing to trim and nothing missing. Reading just the two ends from Arrow's
+    buffers is several times faster than finding that out cell by cell.
+    """
+    if column.null_count or not pa.types.is_string(column.type):
+        return False
+    for chunk in filter(len, column.chunks):
+        _, offsets, content = chunk.buffers()
+        ends = np.frombuffer(offsets, np.int32, len(chunk) + 1, 4 * chunk.offset)
+        if not (ends[1:] > ends[:-1]).all():
+            return False
+        characters = np.frombuffer(content, np.int8)
+        first, last = characters.take(ends[:-1]), characters.take(ends[1:] - 1)
+        if first.min() <= ord(" ") or last.min() < ord("0") or last.max() > ord("9"):
+            return False
+    return True
+
+
 def mask(condition: pa.ChunkedArray) -> np.ndarray:
     """An Arrow condition in NumPy, false where the cell is missing."""
     return np.asarray(condition.fill_null(False), dtype=bool)
@@ -117,12 +137,13 @@ class Cells:
 
     def keep(self, wanted: np.ndarray) -> None:
         """Leave only the rows where `wanted` is true."""
-        count, first = int(wanted.sum()), int(wanted.argmax()) if wanted.size else 0
+        count, first = int(np.count_nonzero(wanted)), int(wanted.argmax()) if wanted.size else 0
         if wanted[first : first + count].all():
             self.columns = [column.slice(first, count) for column in self.columns]
+            self.rows = self.rows[first : first + count]
         else:
             self.columns = [column.filter(wanted) for column in self.columns]
-        self.rows = self.rows[wanted]
+            self.rows = self.rows[wanted]
         self._texts.clear()
         self._samples.clear()
 
@@ -133,7 +154,10 @@ class Cells:
         return self._texts[column]
 
     def _cleaned(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        cells = pc.utf8_trim_whitespace(cells if is_text(cells) else cells.cast(pa.string()))
+        cells = cells if is_text(cells) else cells.cast(pa.string())
+        if len(cells) > _SAMPLE_SIZE and not self.options.missing and is_bare(cells):
+            return cells
+        cells = pc.utf8_trim_whitespace(cells)
         missing = pc.is_in(cells, self._missing)
         return pc.if_else(missing, None, cells) if pc.any(missing).as_py() else cells
 

@@ -118,9 +118,9 @@ def _days(column: Column, parts: list[pa.ChunkedArray]) -> np.ndarray:
         month = np.where(month_first, numbers[0], numbers[1])
         day = np.where(year_first, numbers[2], np.where(month_first, numbers[1], numbers[0]))
         months = ((_with_century(year) - 1970) * 12 + month - 1).astype("M8[M]")
-        days = months.astype("M8[D]") + (day - 1)
+        days = months.astype("M8[D]") + (day - 1).astype("m8[D]")
         real = (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)
-        return np.where(real, days, np.datetime64("NaT"))
+        return np.where(real, days, np.datetime64("NaT", "D"))
 
     asked = column.cells.options.date_order
     orders = [asked] if asked else ["dmy", "mdy"]

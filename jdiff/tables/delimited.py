@@ -79,7 +79,8 @@ def _find_separator(lines: list[str], options: ReadOptions) -> str:
 def _without_padding(content: bytes, separator: str) -> bytes:
     if separator != " ":
         mark = separator.encode()
-        return content.replace(mark + b' "', mark + b'"') if b'"' in content else content
+        is_padded = mark + b' "' in content[:_SAMPLE_BYTES]
+        return content.replace(mark + b' "', mark + b'"') if is_padded else content
     content = b"\n" + content.replace(b"\t", b" ")
     while b"  " in content:
         content = content.replace(b"  ", b" ")

@@ -5,13 +5,15 @@ import re
 import unicodedata
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from jdiff.errors import InputError
-from jdiff.tables.cells import Cells, Kind, is_time_name, kind_of, mask, usual_kind
+from jdiff.tables.cells import Cells, Kind, is_bare, is_time_name, kind_of, mask, usual_kind
 from jdiff.text import quoted
 
 _TOP_ROWS = 400
+_BLOCK_ROWS = 200_000
 _LEFT_COLUMNS = 30
 _MOST_FOOTNOTES = 30
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
@@ -64,8 +66,15 @@ def _filled_rows(cells: Cells) -> np.ndarray:
     for column in cells.columns:
         if filled.all():
             break
-        filled |= mask(pc.not_equal(pc.utf8_trim_whitespace(column), ""))
+        # Only the first and last rows are likely to need a closer look.
+        for start in range(0, len(column), _BLOCK_ROWS):
+            block = column.slice(start, _BLOCK_ROWS)
+            filled[start : start + _BLOCK_ROWS] |= is_bare(block) or _has_text(block)
     return filled
+
+
+def _has_text(column: pa.ChunkedArray) -> np.ndarray:
+    return mask(pc.not_equal(pc.utf8_trim_whitespace(column), ""))
 
 
 def _text_rows(cells: Cells, positions: np.ndarray) -> list[list[str]]:
@@ -191,7 +200,7 @@ def _name_columns(cells: Cells, names: list[str | None]) -> None:
         column = cells.columns[index]
         if name is None:
             cells.refuse(
-                mask(pc.not_equal(pc.utf8_trim_whitespace(column), "")),
+                _has_text(column),
                 index,
                 "is one cell more than the first row has. Put quotes around cells that hold the "
                 "separator, or give --sep, --decimal or --header-row.",

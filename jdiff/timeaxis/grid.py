@@ -23,6 +23,7 @@ MAX_STEPS = 10_000_000
 _MOST_STEPS_A_GAP = 100
 # How far from its step a rounded time may lie, in steps: months as 2020.08 are 0.04 off.
 _ROUNDING = 0.05
+_DAY, _MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,7 +209,7 @@ def _zoned(local: Any, like: Any) -> Times:
 
 def _elapsed_grid(times: Any) -> Grid:
     tick = np.timedelta64(1, times.unit)
-    ticks_a_day = int(np.timedelta64(1, "D") // tick)
+    ticks_a_day = int(_DAY // tick)
     positions, step = _whole_steps(ticks(times), ticks_a_day)
     return Grid(
         positions,
@@ -228,11 +229,13 @@ def _calendar_grids(days: np.ndarray, stamp: Callable[[np.ndarray], Times]) -> I
             years, rest = divmod(month_step, 12)
             step = counted(month_step, "month") if rest else counted(years, "year")
             yield Grid(
-                month_positions, step, lambda at: stamp(day_of(months.min() + month_step * at))
+                month_positions,
+                step,
+                lambda at: stamp(day_of(months.min() + month_step * at * _MONTH)),
             )
 
     def last_day(month: np.ndarray) -> np.ndarray:
-        return (month + 1).astype("M8[D]") - 1
+        return (month + _MONTH).astype("M8[D]") - _DAY
 
     yield from by_month(last_day)
     yield from by_month(lambda month: np.minimum(month + into_month.max(), last_day(month)))
@@ -241,4 +244,4 @@ def _calendar_grids(days: np.ndarray, stamp: Callable[[np.ndarray], Times]) -> I
 
     positions, step = _whole_steps(days.view(np.int64))
     name = counted(step, "day") if step % 7 else counted(step // 7, "week")
-    yield Grid(positions, name, lambda at: stamp(days.min() + step * at))
+    yield Grid(positions, name, lambda at: stamp(days.min() + step * at * _DAY))

@@ -192,3 +192,12 @@ def test_no_damaged_file_crashes_or_loses_a_row_silently(saved):
         except InputError:
             continue
         assert reading.rows >= 4 or "skipped" in reading.description, "".join(text)
+
+
+@pytest.mark.parametrize("cell", ["7.5", " 7.5", "7.5 ", "\u00a07.5", "", "NA", "."])
+def test_one_odd_cell_deep_in_a_long_file(saved, cell):
+    cells = [cell if row == 777 else f"{row}.5" for row in range(1000)]
+    path = saved("t,x\n" + "".join(f"{row},{text}\n" for row, text in enumerate(cells)))
+    expected = np.arange(1000) + 0.5
+    expected[777] = 7.5 if "7" in cell else np.nan
+    np.testing.assert_array_equal(read_values(path).series[0].values, expected)
