@@ -18,7 +18,7 @@ from jaxtyping import Array, PRNGKeyArray
 from jdiff.binary.gaussian.algebra import dot
 from jdiff.binary.gaussian.smoother import kalman_predict
 from jdiff.binary.keys import Keys
-from jdiff.binary.laplace.approximation import Approximation
+from jdiff.binary.laplace.approximation import Approximation, slice_at
 from jdiff.binary.laplace.tuning import approximate, even_normal_points
 from jdiff.binary.model import Model
 from jdiff.binary.observations import Observations
@@ -133,9 +133,7 @@ def _filter_given(
     """One parameter value's filter. It returns averages over the mapped axis "value"."""
     values, _ = target.constrain(parameters)
     system, link = target.system(values).without_coefficients(), target.link(values)
-    sites = approximation.expansion.sites
-    if target.model.learned_link_parameters():
-        sites, _, _ = approximation.expansion.under(link)
+    sites = slice_at(target, approximation.expansion, parameters).sites
 
     def step(carry: Any, loading: Array, transition: Array, root: Array, row: Any) -> Any:
         (mean, covariance, weight), (offset, successes, failures, precision, shift) = carry, row

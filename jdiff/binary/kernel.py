@@ -23,7 +23,8 @@ from jdiff.binary.blocks import (
 from jdiff.binary.blocks.base import Chain, Context
 from jdiff.binary.gaussian.information import condition
 from jdiff.binary.laplace.approximation import Approximation, propose, whiten
-from jdiff.binary.laplace.tuning import approximate, rough_sites
+from jdiff.binary.laplace.propagation import rough_sites
+from jdiff.binary.laplace.tuning import approximate
 from jdiff.binary.links import AbstractScaleMixtureLink
 from jdiff.binary.noise import standard_normal
 from jdiff.binary.priors import Values

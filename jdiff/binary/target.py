@@ -56,6 +56,12 @@ class Target(eqx.Module):
     def parameter_count(self) -> int:
         return sum(math.prod(shape) for _, shape in self.layout().values())
 
+    @property
+    def component_count(self) -> int:
+        """How many of the parameters are the components'. The link's come after them."""
+        of_link = self.model.learned_link_parameters()
+        return self.layout()[of_link[0]][0].start if of_link else self.parameter_count
+
     def constrain(self, parameters: Float[Array, " parameter"]) -> tuple[Values, Array]:
         """The parameters' values by name, and the log prior density of the unconstrained vector."""
         values, log_prior, priors = {}, jnp.zeros(()), self.model.priors()

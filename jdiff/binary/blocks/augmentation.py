@@ -80,7 +80,7 @@ class CollapsedParameters(AbstractBlock):
     """Move the components' parameters given z and λ, with the states integrated out."""
 
     def start(self, target: Target) -> Walk:
-        return start_walk(_component_parameters(target).stop)
+        return start_walk(target.component_count)
 
     def __call__(
         self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Walk
@@ -91,7 +91,7 @@ class CollapsedParameters(AbstractBlock):
             values, log_prior = target.constrain(parameters)
             return log_prior + condition(target.system(values), latent).log_normaliser
 
-        place = _component_parameters(target)
+        place = slice(target.component_count)
         parameters, memory = walk(key, log_density, chain.parameters, place, memory, context.gain)
         return Chain(parameters, latent=latent), memory
 
@@ -104,7 +104,7 @@ class ConditionalParameters(AbstractBlock):
     """
 
     def start(self, target: Target) -> Walk:
-        return start_walk(_component_parameters(target).stop)
+        return start_walk(target.component_count)
 
     def __call__(
         self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Walk
@@ -124,7 +124,7 @@ class ConditionalParameters(AbstractBlock):
         def log_density(parameters: Array) -> Array:
             return evaluate(parameters)[0]
 
-        place = _component_parameters(target)
+        place = slice(target.component_count)
         parameters, memory = walk(key, log_density, chain.parameters, place, memory, context.gain)
         return Chain(parameters, evaluate(parameters)[1], latent), memory
 
@@ -133,7 +133,7 @@ class LinkParameters(AbstractBlock):
     """Move ν given the states, with z and λ integrated out: given λ it would barely move."""
 
     def start(self, target: Target) -> Walk:
-        return start_walk(target.parameter_count - _component_parameters(target).stop)
+        return start_walk(target.parameter_count - target.component_count)
 
     def __call__(
         self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Walk
@@ -144,7 +144,7 @@ class LinkParameters(AbstractBlock):
             values, log_prior = target.constrain(parameters)
             return log_prior + target.log_likelihood(target.link(values), predictor).sum()
 
-        place = slice(_component_parameters(target).stop, None)
+        place = slice(target.component_count, None)
         parameters, memory = walk(key, log_density, chain.parameters, place, memory, context.gain)
         return Chain(parameters, chain.trajectory), memory
 
@@ -160,12 +160,6 @@ def count_trials(data: Observations) -> int:
             "The Laplace sampler has no such limit."
         )
     return max(total, 1)
-
-
-def _component_parameters(target: Target) -> slice:
-    """The link's parameters come last in the vector, and these before them."""
-    layout, link_names = target.layout(), target.model.learned_link_parameters()
-    return slice(0, layout[link_names[0]][0].start if link_names else target.parameter_count)
 
 
 def _shock_sizes(system: System) -> Array:

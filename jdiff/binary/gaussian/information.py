@@ -53,6 +53,30 @@ class Conditional(NamedTuple):
         innovations = jnp.concatenate([first, later.ravel()])
         return Trajectory(innovations, start, states, system.predictor(states, start[size:]))
 
+    def moments(self) -> tuple[Float[Array, " time"], Float[Array, " time"]]:
+        """The predictor's mean and variance, from the joint moments of the state and β."""
+        system, size = self.system, self.system.state_size
+
+        def step(carry: Any, loading: Array, transition: Array, root: Array, row: Any) -> Any:
+            (mean, covariance), (design, law) = carry, row
+            loading = jnp.concatenate([loading, design])
+            now = dot(loading, mean), dot(loading, dot(covariance, loading))
+            mean = mean.at[:size].set(dot(transition, mean[:size]))
+            for _ in range(2):
+                covariance = covariance.at[:size].set(matmul(transition, covariance[:size])).T
+            root = jnp.pad(root, ((0, len(design)), (0, 0)))
+            return _spread_shocks(mean, covariance, root, law), now
+
+        def jointly(law: Shocks) -> Shocks:
+            feedback = jnp.concatenate([law.feedback, -law.drive[..., 1:]], -1)
+            return Shocks(feedback, law.drive[..., 0], law.variance)
+
+        root = jnp.diag(system.start_sd)
+        mean, covariance = _spread_shocks(0 * system.start_sd, 0 * root, root, jointly(self.first))
+        rows = system.design, jointly(self.later)
+        means, variances = system.scan(step, (system.start_mean + mean, covariance), rows)[1]
+        return system.offset + means, variances
+
     def whiten(self, trajectory: Trajectory) -> Float[Array, " noise"]:
         """The inverse of `draw`."""
         system = self.system
@@ -134,6 +158,19 @@ def _apply_shocks(state: Array, root: Array, feedback: Array, push: Array) -> tu
         return state + column * shock, shock
 
     return _over_shocks(apply, state, (root.T, feedback, push), reverse=True)
+
+
+def _spread_shocks(mean: Array, covariance: Array, root: Array, law: Shocks) -> tuple[Array, Array]:
+    """`_apply_shocks`, for a state that is known only by its moments."""
+
+    def spread(carry: Any, row: Any) -> Any:
+        (mean, covariance), (column, (feedback, drive, variance)) = carry, row
+        shared = -dot(covariance, feedback)
+        half = shared + 0.5 * (variance - dot(shared, feedback)) * column
+        covariance += half[:, None] * column + column[:, None] * half
+        return (mean + column * (drive - dot(feedback, mean)), covariance), None
+
+    return _over_shocks(spread, (mean, covariance), (root.T, law), reverse=True)[0]
 
 
 def _over_shocks(step: Any, carry: Any, rows: Any, reverse: bool) -> Any:

@@ -11,51 +11,15 @@ parameter map: their quality changes a sampler's speed, never its target.
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jdiff.binary.gaussian.information import Conditional, condition
 from jdiff.binary.gaussian.system import Sites, Trajectory
+from jdiff.binary.laplace.expansion import Expansion
 from jdiff.binary.laplace.parameter_map import ParameterMap
 from jdiff.binary.links import AbstractLink
 from jdiff.binary.target import Position, Target
-
-
-class Expansion(NamedTuple):
-    """Sites, the predictor that they were fitted at, and the link's log odds and slope there."""
-
-    sites: Sites
-    anchor: Float[Array, " time"]
-    log_odds: Float[Array, " time"]
-    slope: Float[Array, " time"]
-
-    def under(self, link: AbstractLink) -> tuple[Sites, Array, Array]:
-        """The sites that say the same about the probabilities under another link.
-
-        Large counts pin each probability, so the predictor must move when ν does. Also returns
-        the log of the constant factor that the sites pick up, and the new anchor.
-        """
-
-        def newton(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            # Log odds are close to a power of the predictor, so step in logarithms.
-            value, slope = log_odds_and_slope(link, carry[0])
-            change = jnp.log(self.log_odds / value) * value / (slope * carry[0])
-            return carry[0] * jnp.exp(jnp.clip(change, -1.5, 1.5)), slope
-
-        anchor, slope = jax.lax.fori_loop(0, 3, newton, (self.anchor, self.slope))
-        ratio = slope / self.slope
-        gap = self.anchor - ratio * anchor
-        precision, shift = self.sites
-        sites = Sites(precision * ratio**2, ratio * (shift - precision * gap))
-        return sites, self.sites.log_value(gap).sum(), anchor
-
-
-def log_odds_and_slope(link: AbstractLink, predictor: Array) -> tuple[Array, Array]:
-    def log_odds(predictor: Array) -> Array:
-        return jnp.subtract(*link.log_probabilities(predictor))
-
-    return jax.jvp(log_odds, (predictor,), (jnp.ones_like(predictor),))
 
 
 class Approximation(NamedTuple):
@@ -89,9 +53,10 @@ def slice_at(
 ) -> Slice:
     """`follow_link` moves the sites with a fixed ν too, which matters to a derivative in it."""
     values, log_prior = target.constrain(parameters)
-    link, sites, constant = target.link(values), expansion.sites, jnp.zeros(())
+    link, (sites, constant) = target.link(values), expansion.at(parameters)
     if target.model.learned_link_parameters() or (follow_link and target.model.link_parameters()):
-        sites, constant, _ = expansion.under(link)
+        sites, gained, _ = expansion.under(link, sites)
+        constant += gained
     conditional = condition(target.system(values), sites)
     log_marginal = log_prior + constant + conditional.log_normaliser
     return Slice(parameters, link, sites, constant, conditional, log_marginal)

@@ -1,9 +1,8 @@
 """Fitting the approximation.
 
-Two steps alternate. The sites match each time's average slope and curvature of the log likelihood
-under the current Gaussian, which is the variational fixed point; unlike an expansion at the mode
-it leaves no bias in the mean. The parameter map follows the approximate marginal posterior by
-adaptive importance sampling, tempered while it is still far off.
+Two steps alternate. The sites are fitted at the parameters' median. The parameter map follows the
+approximate marginal posterior by adaptive importance sampling, tempered while it is far off. Once
+the map has settled, sites are fitted at each of its knots as well.
 """
 
 from statistics import NormalDist
@@ -14,23 +13,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jdiff.binary.gaussian.information import condition
-from jdiff.binary.gaussian.system import Sites
-from jdiff.binary.laplace.approximation import (
-    Approximation,
-    Expansion,
-    log_odds_and_slope,
-    slice_at,
-)
-from jdiff.binary.laplace.parameter_map import ParameterMap, fit_parameter_map
-from jdiff.binary.noise import standard_normal
-from jdiff.binary.observations import Observations
+from jdiff.binary.laplace.approximation import Approximation, slice_at
+from jdiff.binary.laplace.expansion import Expansion, log_odds_and_slope
+from jdiff.binary.laplace.parameter_map import KNOTS, ParameterMap, fit_parameter_map
+from jdiff.binary.laplace.propagation import fit_sites, rough_sites
 from jdiff.binary.target import Target
 
-MIN_ROUNDS, MAX_ROUNDS = 3, 30
-SITE_STEPS, SITE_DAMPING = 3, 0.7
+MAX_SEARCH_ROUNDS, MAX_TABLE_ROUNDS = 30, 5
+SITE_STEPS = 12
 EXPLORATION = 1.25
-NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
+_MIDDLE = len(KNOTS) // 2
 
 
 def lanes_for(target: Target) -> int:
@@ -38,13 +30,9 @@ def lanes_for(target: Target) -> int:
     return 16 if target.outline().pass_size < 2e6 else 4
 
 
-def rough_sites(data: Observations) -> Sites:
-    """About the expansion of any link's log likelihood at 0."""
-    return Sites(0.6 * data.trials, 0.8 * (data.successes - data.failures))
-
-
 class _Round(NamedTuple):
-    count: Array
+    searches: Array
+    tables: Array
     settled: Array
     approximation: Approximation
     draws: Float[Array, "draw parameter"]
@@ -53,83 +41,89 @@ class _Round(NamedTuple):
 
 
 def approximate(key: PRNGKeyArray, target: Target) -> tuple[Approximation, Float[Array, ""]]:
-    """The fitted approximation, and the sd of the log correction under it (0 if it is exact)."""
+    """The fitted approximation, and about the sd of the log correction under it."""
     count, lanes = target.parameter_count, lanes_for(target)
-    points = EXPLORATION * even_normal_points(32 * 2 ** min(count, 4), count)
-    # The first lane has no noise, and so gives the mean.
-    noise = (
-        standard_normal(key, (lanes, target.outline().noise_size)) * (np.arange(lanes) > 0)[:, None]
-    )
+    points = EXPLORATION * even_normal_points(32 * 2 ** min(count, 3), count)
 
     def improve(last: _Round) -> _Round:
         weights, tempered = _tempered_weights(last.log_weights)
         new_map, old_map = fit_parameter_map(last.draws, weights), last.approximation.parameter_map
-        expansion, change, roughness = _improve_sites(
-            target, last.approximation.expansion, new_map.median, noise
-        )
-
-        def weigh(white: Array) -> tuple[Array, Array]:
-            parameters, log_proposal = new_map.forward(white)
-            return parameters, slice_at(target, expansion, parameters).log_marginal - log_proposal
-
-        draws, log_weights = last.draws, last.log_weights
-        if count:
-            draws, log_weights = jax.lax.map(weigh, points, batch_size=lanes)
         moved = jnp.abs(new_map.quantiles - old_map.quantiles).mean(1) / new_map.spread
-        settled = ~tempered & (change < 0.1) & jnp.all(moved < 0.1 + 0.02 * count)
-        approximation = Approximation(expansion, new_map)
-        return _Round(last.count + 1, settled, approximation, draws, log_weights, roughness)
+        settled = ~tempered & jnp.all(moved < 0.15 + 0.02 * count) & (last.searches > 1)
+        tabulate = (last.tables > 0) | settled | (last.searches >= MAX_SEARCH_ROUNDS)
+        done = (last.tables > 0) & (settled | (last.tables >= MAX_TABLE_ROUNDS))
 
-    ones = jnp.ones(target.data.steps)
-    rough = Approximation(
-        Expansion(rough_sites(target.data), 0.01 * ones, 0.016 * ones, 1.6 * ones),
-        ParameterMap(jnp.zeros((count, 5)), jnp.eye(count)),
-    )
-    draws = target.sample_prior(jax.random.fold_in(key, 1), len(points))
-    last = jax.lax.while_loop(
-        lambda now: (now.count < MIN_ROUNDS) | (~now.settled & (now.count < MAX_ROUNDS)),
-        improve,
-        _Round(jnp.array(0), jnp.array(False), rough, draws, jnp.zeros(len(points)), jnp.zeros(())),
-    )
+        def refit() -> tuple[Expansion, Array, Array, Array]:
+            expansion, roughness = _expand(target, last.approximation.expansion, new_map, tabulate)
+
+            def weigh(white: Array) -> tuple[Array, Array]:
+                parameters, log_proposal = new_map.forward(white)
+                log_marginal = slice_at(target, expansion, parameters).log_marginal
+                return parameters, log_marginal - log_proposal
+
+            weighed = jax.lax.map(weigh, points, batch_size=lanes) if count else last[4:6]
+            return expansion, *weighed, roughness
+
+        kept = last.approximation.expansion, last.draws, last.log_weights, last.roughness
+        expansion, *rest = jax.lax.cond(done, lambda: kept, refit)
+        counts = last.searches + 1, last.tables + tabulate
+        return _Round(*counts, done, Approximation(expansion, new_map), *rest)
+
+    flat = ParameterMap(jnp.zeros((count, len(KNOTS))), jnp.eye(count))
+    rough = Approximation(_rough_expansion(target), flat)
+    draws, zero = target.sample_prior(key, len(points)), jnp.array(0)
+    first = _Round(zero, zero, zero > 0, rough, draws, jnp.zeros(len(points)), jnp.zeros(()))
+    last = jax.lax.while_loop(lambda now: ~now.settled, improve, first)
     return last.approximation, last.roughness
 
 
-def _improve_sites(
-    target: Target, expansion: Expansion, parameters: Array, noise: Array
-) -> tuple[Expansion, Array, Array]:
-    """Better sites, their anchor's last move in sd, and the sd of the log correction."""
-    values, _ = target.constrain(parameters)
-    system, link = target.system(values), target.link(values)
-    learned = bool(target.model.learned_link_parameters())
-    sites, anchor = expansion.sites, expansion.anchor
-    if learned:
-        sites, _, anchor = expansion.under(link)
-    score = jax.grad(lambda predictor: target.log_likelihood(link, predictor).sum())
+def _rough_expansion(target: Target) -> Expansion:
+    ones, knots = jnp.ones(target.data.steps), np.tile(KNOTS, (target.component_count, 1))
+    terms, changes = jnp.stack(rough_sites(target.data)), jnp.zeros((*knots.shape, 2, len(ones)))
+    log_odds = jnp.outer(np.array([0.0016, 1.6]), ones)
+    return Expansion(
+        1e-3 * ones, terms, jnp.asarray(knots), changes, jnp.zeros(knots.shape), log_odds
+    )
 
-    def step(_: int, carry: tuple[Sites, Array, Array, Array]) -> tuple[Sites, Array, Array, Array]:
-        sites, anchor, *_ = carry
-        draws = jax.vmap(condition(system, sites).draw)(noise).predictor
-        sd = jnp.sqrt(jnp.mean((draws[1:] - draws[0]) ** 2, 0) + 1e-12)
-        reach = 1 + 0.5 * jnp.abs(anchor)
-        move = jnp.clip(draws[0] - anchor, -reach, reach)
-        anchor += move
-        scores = score(anchor + sd * NODES[:, None]) * (WEIGHTS / WEIGHTS.sum())[:, None]
-        # Stein's identity gives the mean curvature. Heavy tails can make it negative.
-        precision = jnp.maximum(-(scores * NODES[:, None]).sum(0) / sd, 0)
-        fitted = Sites(precision, scores.sum(0) + precision * anchor)
-        usable = jnp.isfinite(fitted.shift).all()
-        rate = jnp.where(usable, SITE_DAMPING, 0)
-        sites = jax.tree.map(lambda a, b: a + rate * jnp.nan_to_num(b - a), sites, fitted)
-        anchor = jnp.where(usable, anchor, carry[1])
-        return sites, anchor, jnp.sqrt(jnp.mean((move / sd) ** 2)), draws
 
-    start = sites, anchor, jnp.zeros(()), jnp.zeros((len(noise), len(anchor)))
-    sites, anchor, change, draws = jax.lax.fori_loop(0, SITE_STEPS, step, start)
-    roughness = (target.log_likelihood(link, draws[1:]) - sites.log_value(draws[1:])).sum(1).std()
-    # The anchor keeps away from 0, where steps in its logarithm are not defined.
-    anchor = jnp.where(jnp.abs(anchor) < 1e-3, 1e-3, anchor)
-    odds = log_odds_and_slope(link, anchor) if target.model.link_parameters() else expansion[2:]
-    return Expansion(sites, anchor, *odds), change, roughness
+def _expand(
+    target: Target, old: Expansion, parameter_map: ParameterMap, tabulate: Array
+) -> tuple[Expansion, Array]:
+    """Sites at the median and, if `tabulate`, with each parameter in turn at each of its knots."""
+    count, median = target.component_count, parameter_map.median
+    knots, link = parameter_map.quantiles[:count], target.link(target.constrain(median)[0])
+    others = np.delete(np.arange(len(KNOTS)), _MIDDLE)
+    axes = np.repeat(np.eye(len(median), dtype=bool)[:count], len(others), 0)
+    values = knots[:, others].reshape(-1, 1)
+    nodes = jnp.concatenate([median[None], jnp.where(axes, values, median)])
+
+    def fit_node(index: Array, carry: tuple[Array, Array, Array, Array]) -> tuple:
+        table, constants, anchor, roughness = carry
+        sites, mean = old.at(nodes[index])[0], old.anchor
+        if target.model.learned_link_parameters():
+            sites, _, mean = old.under(link, sites)
+        system = target.system(target.constrain(nodes[index])[0])
+        fit = fit_sites(target, system, link, sites, mean, SITE_STEPS)
+        # The anchor keeps away from 0, where steps in its logarithm are not defined.
+        anchor = jnp.where(index > 0, anchor, jnp.where(jnp.abs(fit.mean) < 1e-3, 1e-3, fit.mean))
+        terms = jnp.stack([fit.sites.precision, fit.sites.shift - fit.sites.precision * anchor])
+        level = fit.log_constant + fit.sites.log_value(anchor).sum()
+        roughness = jnp.where(index > 0, roughness, fit.roughness)
+        return table.at[index].set(terms), constants.at[index].set(level), anchor, roughness
+
+    empty = (
+        jnp.zeros((len(nodes), *old.terms.shape)),
+        jnp.zeros(len(nodes)),
+        old.anchor,
+        jnp.zeros(()),
+    )
+    last = jnp.where(tabulate, len(nodes), 1)
+    table, levels, anchor, roughness = jax.lax.fori_loop(0, last, fit_node, empty)
+    rows = np.insert(1 + np.arange(len(axes)).reshape(count, len(others)), _MIDDLE, 0, 1)
+    changes = (jnp.where(tabulate, column[rows] - column[0], 0) for column in (table, levels))
+    has_shape = target.model.link_parameters()
+    log_odds = jnp.stack(log_odds_and_slope(link, anchor)) if has_shape else old.log_odds
+    return Expansion(anchor, table[0], knots, *changes, log_odds), roughness
 
 
 def _tempered_weights(log_weights: Array) -> tuple[Array, Array]:

@@ -24,7 +24,7 @@ Sampler = str | Sequence[AbstractBlock]
 
 # Joint proposals are tried while the log correction's sd is below this, and kept if they move
 # this often and never stall for this long.
-MOST_ROUGHNESS, LEAST_MOVE_RATE, LONGEST_STALL = 0.9, 0.5, 20
+MOST_ROUGHNESS, LEAST_MOVE_RATE, LONGEST_STALL = 3.0, 0.5, 20
 PILOT_DRAWS = 128
 REFIT_DRAWS = (256, 512, 1024)
 AUGMENTATION_DRAWS = 512
