@@ -64,8 +64,8 @@ def theorem_2_1(results: xr.Dataset) -> Iterator[Claim]:
     for label, model, cell in _by_truth(results):
         cell = cell.sel(model=cell["truth"])
         panel = "Likelihood ratio at v = 1: 5%, 50%, 95%"
-        for level in cell["probability"].values:
-            at = cell.sel(probability=level)
+        for level in cell["quantile"].values:
+            at = cell.sel(quantile=level)
             quantile, error = at["likelihood_ratio_quantile"], at["likelihood_ratio_quantile_se"]
             yield Claim(panel, label, quantile, error, stats.norm.ppf(level, loc=-0.5))
         information = limits.continuous_information(

@@ -39,7 +39,10 @@ def run(
     if dry_run:
         show(_describe(study.sweep))
         return
-    out = out or Path("results") / file_name(config.stem)
+    changes = [
+        text for text in overrides or () if not text.startswith(("memory", "title", "figure"))
+    ]
+    out = out or Path("results") / file_name(" ".join([config.stem, *sorted(changes)]))
     try:
         result = study.run(out=out, scheduler=scheduler, progress=True)
         written = [out / "results.nc", *result.save_extras(out)]

@@ -81,7 +81,7 @@ def _assign(array: xr.DataArray, places: dict[str, str | None]) -> dict[str, str
 
 def _draw(panel: Axes, dim: str, curves: list[xr.DataArray], label: str, color: Any) -> None:
     x = curves[0][dim].values
-    if not _is_numeric(x) or len(x) == 1:
+    if x.dtype.kind in "UO" or len(x) == 1:
         errors = [abs(edge.values - curves[0].values) for edge in curves[1:]] or None
         names = [figure_label(name) for name in x]
         panel.errorbar(names, curves[0], errors, fmt="o", color=color, label=label, capsize=3)
@@ -90,7 +90,7 @@ def _draw(panel: Axes, dim: str, curves: list[xr.DataArray], label: str, color: 
     line_with_band(panel, x[order], *(c.values[order] for c in curves), color=color).set_label(
         label
     )
-    if x.min() > 0 and x.max() >= 10 * x.min() and np.median(x) < 0.35 * x.max():
+    if _is_numeric(x) and x.min() > 0 and x.max() >= 10 * x.min() and np.median(x) < 0.35 * x.max():
         panel.set_xscale("log")
 
 

@@ -8,10 +8,7 @@ from jdiff.diffusion import Normal
 from jdiff.errors import InputError
 from jdiff.studies.evidence import Evidence, Method, Pair, training_sample
 from jdiff.studies.study import Table
-from jdiff.studies.values import choices, listed, numbers
-
-Positive = Annotated[Any, numbers(above=0)]
-Real = Annotated[Any, numbers()]
+from jdiff.studies.values import Positive, Real, choices, listed, numbers
 
 
 class FactorGrid(Table):

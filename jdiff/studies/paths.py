@@ -69,10 +69,20 @@ class StreamedPath:
 
     def likelihood(self, alpha: ArrayLike) -> Quadratic:
         """The log likelihood of M2 at an assumed `alpha`, and so of M1 at 0, by horizon."""
+
+        def at_horizon(seen: tuple[Array, Sums]) -> tuple[Array, Array, Array]:
+            likelihood = self._likelihood(alpha, *seen)
+            return likelihood.estimate, likelihood.peak, likelihood.information
+
+        # A loop stores its results. Without one, XLA would work them out again for every b.
+        estimate, peak, information = jax.lax.map(at_horizon, (self.counts, self.sums))
+        return Quadratic(estimate, peak, 0.0, information)
+
+    def _likelihood(self, alpha: ArrayLike, count: Array, sums: Sums) -> Quadratic:
         theta, sigma, step = self.truth.theta, self.truth.sigma, self.truth.step
-        n, scale = self.counts.astype(float), self._scale
-        first, last = scale * self._start, scale * self.sums.level
-        squares, changes = (scale**2 * total for total in self._squares_and_changes())
+        n, scale = count.astype(float), self._scale
+        first, last = scale * self._start, scale * sums.level
+        squares, changes = (scale**2 * total for total in self._squares_and_changes(sums))
         pull, variance, shortfall = reversion(alpha, step)
 
         # With u = s·w, an increment's residual is Δu + pull·u and its slope in θ is Δ(1 + pull·k).
@@ -83,7 +93,7 @@ class StreamedPath:
             drift * (2 * (last - first) + drift * step * n)
             - (shortfall * changes + added) / variance
         )
-        along = last - first + pull * ((n - 1) * last + first) + pull**2 * scale * self.sums.moment
+        along = last - first + pull * ((n - 1) * last + first) + pull**2 * scale * sums.moment
         slopes = n * (1 + pull * (n - 1) * (1 + pull * (2 * n - 1) / 6))
         return Quadratic(
             reference=theta,
@@ -99,9 +109,9 @@ class StreamedPath:
         largest, total = self.sums.factors[training]
         return largest + jnp.log(total / (samples * self.truth.sigma))
 
-    def _squares_and_changes(self) -> tuple[Array, Array]:
+    def _squares_and_changes(self, sums: Sums) -> tuple[Array, Array]:
         """Σ w² and Σ (Δw)². Summing the square of w' − ρw = e gives them without cancelling."""
-        sums, pull, rho = self.sums, self._pull, 1 - self._pull
+        pull, rho = self._pull, 1 - self._pull
         ends = sums.level**2 - self._start**2
         squares = (sums.shocks + 2 * rho * sums.lagged - ends) / (1 + rho**2)
         return squares, sums.shocks - 2 * pull * (sums.lagged - rho * squares) + pull**2 * squares

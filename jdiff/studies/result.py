@@ -1,7 +1,9 @@
 """A study's results: the Dataset, a flat table, a figure, and the files that hold them."""
 
+import functools
 import io
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 
 MOST_CSV_ROWS = 10**6
 _SHOWN_ROWS = 30
-_ADDED_DIMS = {"probability": "_", "above": "_above_"}
+_ADDED_DIMS = {"quantile": "_", "above": "_above_"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,9 +40,10 @@ class StudyResult(Report):
         each = 1 if "replicate" in failed.dims else self.dataset.attrs["replicates"]
         return int(failed.sum()), int(failed.size * each)
 
+    @functools.cached_property
     def summarised(self) -> "xr.Dataset":
         """The results with one value a cell: replicates that were kept become a mean."""
-        dataset = self.dataset
+        dataset = self.study.derive(self.dataset)
         if "replicate" in dataset.dims:
             kept, dataset = dataset, dataset.drop_dims("replicate")
             for name, values in kept.drop_vars(["failed", "error"], errors="ignore").items():
@@ -51,11 +54,11 @@ class StudyResult(Report):
                 dataset[f"{name}_mean_se"] = (variance / count) ** 0.5
                 dataset[f"{name}_sd"] = variance**0.5
             dataset["failed"] = kept["failed"].sum("replicate")
-        return self.study.derive(dataset)
+        return dataset
 
     def _by_cell(self) -> "xr.Dataset":
         """The headline and every output that has no further dimension, as flat columns."""
-        dataset = self.summarised()
+        dataset = self.summarised
         columns: dict[str, Any] = {}
         for name, values in dataset.items():
             if added := next((dim for dim in _ADDED_DIMS if dim in values.dims), None):
@@ -76,14 +79,14 @@ class StudyResult(Report):
 
     def band(self) -> tuple["xr.DataArray", "xr.DataArray | None", "xr.DataArray | None", str]:
         """The headline's middle, the lower and upper edges of a band, and words for them."""
-        name, dataset = self.study.headline, self.summarised()
+        name, dataset = self.study.headline, self.summarised
         if name in dataset:
             return dataset[name], None, None, ""
         if f"{name}_quantile" in dataset:
-            levels = np.sort(dataset["probability"].values)
+            levels = np.sort(dataset["quantile"].values)
             middle = levels[np.argmin(abs(levels - 0.5))]
             picks = middle, levels[0], levels[-1]
-            curves = [dataset[f"{name}_quantile"].sel(probability=p, drop=True) for p in picks]
+            curves = [dataset[f"{name}_quantile"].sel(quantile=p, drop=True) for p in picks]
             words = "quantile {:g}; band: {:g} to {:g}".format(*picks)
             return curves[0].rename(name), curves[1], curves[2], words
         if f"{name}_mean" in dataset:
@@ -110,6 +113,8 @@ class StudyResult(Report):
         return [Path(folder) / name for name in contents]
 
     def blocks(self) -> list[str | Table]:
+        if self.failures[0] == self.failures[1]:
+            return [*self._failure_notes()]
         cells, headline = self._by_cell(), self.study.headline
         fixed = [f"{name} = {c.item()}" for name, c in cells.coords.items() if c.size == 1]
         cells = cells.squeeze()
@@ -132,14 +137,29 @@ class StudyResult(Report):
         for dim, length in shown.items():
             kept = np.linspace(cells.sizes[dim] - 1, 0, length).round().astype(int)
             cells = cells.isel({dim: kept[::-1]})
-        hidden = [n for n in map(str, cells) if n in ("failed", "error") or _is_detail(n, headline)]
-        rows = _rows(cells.drop_vars(hidden))
+        rows = _rows(cells[[name for name in map(str, cells) if self._is_shown(name)]])
         labels = [name for name in rows if name in cells.coords and rows[name].dtype.kind == "f"]
         rows[labels] = rows[labels].map("{:.4g}".format)
+        if headline in rows and headline.startswith("log_"):
+            rows[headline] = rows[headline].map("{:.3f}".format)
         header = [str(name).removeprefix(f"{headline}_") for name in rows]
         title = headline + (f" ({len(rows)} of the cells)" if len(rows) < count else "")
         table = Table(header, list(rows.itertuples(index=False)), title, _SHOWN_ROWS)
-        return ["\n".join(filter(None, lines)), *self._failure_notes(), table]
+        return [
+            "\n".join(filter(None, lines)),
+            *self._failure_notes(),
+            *self.study.notes(self.summarised),
+            table,
+        ]
+
+    def _is_shown(self, column: str) -> bool:
+        """Of a study with replicates: the headline's statistics and the other outputs' means."""
+        if not self.study.replicates:
+            return column not in ("failed", "error")
+        statistics = r"_(mean_se|sd|quantile_\d.*|rate_above_.*)"
+        return column.endswith("_mean") or bool(
+            re.fullmatch(self.study.headline + statistics, column)
+        )
 
     def _failure_notes(self) -> list[str]:
         failed, total = self.failures
@@ -148,12 +168,6 @@ class StudyResult(Report):
         errors = self.dataset["error"].values.ravel() if "error" in self.dataset else []
         first = next((f" The first error: {error}" for error in errors if error), "")
         return [f"{failed:,} of {total:,} evaluations failed; `failed` says which.{first}"]
-
-
-def _is_detail(name: str, headline: str) -> bool:
-    if name.startswith(headline):
-        return "_rate_se" in name or "_quantile_se" in name
-    return any(word in name for word in ("_mean_se", "_sd", "_rate", "_quantile"))
 
 
 def _rows(cells: "xr.Dataset") -> "pd.DataFrame":

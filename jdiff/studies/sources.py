@@ -71,3 +71,48 @@ class ValueSource(Source):
 
     def _series(self, times: Any, values: np.ndarray) -> Series:
         return Series(times, np.log(values) if self.log else values)
+
+
+class Outcomes(NamedTuple):
+    """A binary or binomial series as read. Every row has its covariates and its offset."""
+
+    times: Any
+    y: np.ndarray
+    trials: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    x: np.ndarray | None = None
+    x_names: tuple[str, ...] = ()
+
+
+class OutcomeSource(Source):
+    """Series of outcomes. The keys are the flags of `jdiff fit`."""
+
+    dataset: Literal["seattle", "tokyo"] | None = None
+    y: str | None = None
+    trials: str | None = None
+    x: str | list[str] | None = None
+    offset: str | None = None
+    success: str | None = None
+
+    def load(self) -> tuple[dict[str, Outcomes], str]:
+        """The series by name, and a description of what was read."""
+        if self.dataset:
+            from jdiff import datasets
+
+            data = getattr(datasets, self.dataset)()
+            return {
+                self.dataset: Outcomes(*map(np.asarray, (data.index, data["y"], data["n"])))
+            }, ""
+        from jdiff.tables import read_outcomes
+
+        columns = self.model_dump(include={"time", "y", "trials", "offset", "by", "success"})
+        read = read_outcomes(self.path, x=listed(self.x), options=self.read, **columns)
+        outcomes = {}
+        for series in read.series:
+            fields = series.times, series.values, series.trials, series.offset, series.x
+            # The reader lets only a row without an outcome lack these.
+            predictors = [series.rows, *(field for field in fields[3:] if field is not None)]
+            known = ~np.isnan(np.column_stack(predictors)).any(axis=1)
+            picked: Any = (None if field is None else field[known] for field in fields)
+            outcomes[str(series.name)] = Outcomes(*picked)._replace(x_names=tuple(read.x_columns))
+        return outcomes, read.description

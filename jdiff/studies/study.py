@@ -92,6 +92,10 @@ class Study(Table, ABC):
         """Add to the table and the figure whatever compares cells with each other."""
         return dataset
 
+    def notes(self, summarised: "xr.Dataset") -> list[str]:
+        """Warnings to print above the table."""
+        return []
+
     def plot(self, result: StudyResult) -> "Figure":
         """The headline over the grid."""
         from jdiff.plots.studies import plot_grid

@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections.abc import Collection
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
 from pydantic import PlainValidator
 
@@ -24,7 +24,11 @@ def nearest(word: object, valid: Collection[str]) -> str:
 
 
 def numbers(
-    above: float = -math.inf, at_most: float = math.inf, *, integer: bool = False
+    above: float = -math.inf,
+    at_most: float = math.inf,
+    *,
+    integer: bool = False,
+    or_equal: bool = False,
 ) -> PlainValidator:
     """A number, a list of them, or `{ from = 1, to = 100, count = 5, scale = "log" }`."""
 
@@ -35,8 +39,8 @@ def numbers(
             )
         if integer and value != int(value):
             raise InputError(f"{value} is not a whole number.")
-        if not above < value <= at_most:
-            bounds = f"above {above:g}" + (
+        if not (above < value <= at_most or (or_equal and value == above)):
+            bounds = f"{'at least' if or_equal else 'above'} {above:g}" + (
                 f" and at most {at_most:g}" if at_most < math.inf else ""
             )
             raise InputError(f"{value:g} must be {bounds}.")
@@ -46,7 +50,7 @@ def numbers(
         if isinstance(given, dict):
             given = _range(given)
             given = list(dict.fromkeys(map(round, given))) if integer else given
-        return _each(given, check)
+        return each(given, check)
 
     return PlainValidator(validate)
 
@@ -59,7 +63,7 @@ def choices(literal: Any) -> PlainValidator:
             raise InputError(f"{quoted(value)} is unknown. {nearest(value, get_args(literal))}")
         return value
 
-    return PlainValidator(lambda given: _each(given, check))
+    return PlainValidator(lambda given: each(given, check))
 
 
 def listed(values: Any) -> list[Any]:
@@ -67,7 +71,8 @@ def listed(values: Any) -> list[Any]:
     return values if isinstance(values, list) else [] if values is None else [values]
 
 
-def _each(given: Any, check: Any) -> Any:
+def each(given: Any, check: Any) -> Any:
+    """`check` of one value, or of each in a list."""
     if given is None:
         return None
     given = given.tolist() if hasattr(given, "tolist") else given
@@ -92,3 +97,7 @@ def _range(table: dict[str, Any]) -> list[float]:
     spaced = logarithmic if table.get("scale") == "log" else linear
     # Twelve digits, so that 0.3 in a range is the 0.3 that a user selects by.
     return [float(f"{value:.12g}") for value in spaced(start, stop, count)]  # type: ignore[arg-type]
+
+
+Positive = Annotated[Any, numbers(above=0)]
+Real = Annotated[Any, numbers()]

@@ -8,8 +8,9 @@ import numpy as np
 from jdiff.errors import InputError
 from jdiff.sweep import limits
 from jdiff.sweep.axes import Axis
-from jdiff.sweep.evaluators import ERROR, FAILED, RAW, AbstractEvaluator, Parts
+from jdiff.sweep.evaluators import AbstractEvaluator
 from jdiff.sweep.grid import Chunk, Plan
+from jdiff.sweep.parts import ERROR, FAILED, RAW, Parts
 from jdiff.sweep.reducers import State
 
 if TYPE_CHECKING:

@@ -15,14 +15,15 @@ import jax
 import numpy as np
 
 import jdiff
-from jdiff.cli.output import progress as progress_bar
 from jdiff.errors import InputError
 from jdiff.precision import in_float64
+from jdiff.progress import progress as progress_bar
 from jdiff.sweep import executors, limits, planning
 from jdiff.sweep.axes import named_axes
 from jdiff.sweep.collector import Collector
-from jdiff.sweep.evaluators import CompiledEvaluator, HostEvaluator, Parts
+from jdiff.sweep.evaluators import CompiledEvaluator, HostEvaluator
 from jdiff.sweep.grid import Grid, Plan
+from jdiff.sweep.parts import Parts
 from jdiff.sweep.reducers import AbstractReducer
 from jdiff.sweep.store import FORMAT_VERSION, Store
 from jdiff.text import counted
@@ -140,7 +141,7 @@ class Sweep:
             out: A folder for `results.nc`. Chunks are kept there as they finish, so the same call
                 resumes after any interruption.
             scheduler: The address of a dask scheduler, or a `distributed.Client`.
-            progress: Whether to draw a progress bar, where standard error is a terminal.
+            progress: Whether to draw a progress bar.
 
         Returns:
             A Dataset with one dimension an axis. `failed` marks each cell and replicate with a

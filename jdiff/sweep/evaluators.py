@@ -15,12 +15,8 @@ import numpy as np
 from jdiff.errors import InputError
 from jdiff.precision import in_float64
 from jdiff.sweep.grid import Chunk, Grid, Plan, cell_key
+from jdiff.sweep.parts import ERROR, FAILED, RAW, Parts, start, start_unmasked
 from jdiff.sweep.reducers import AbstractReducer, State
-
-Parts = dict[tuple[str, int], State]
-"""Arrays by output and reducer. Unreduced values, failures and errors have the reducer `RAW`."""
-RAW = -1
-FAILED, ERROR = ("failed", RAW), ("error", RAW)
 
 
 class AbstractEvaluator(ABC):
@@ -29,7 +25,7 @@ class AbstractEvaluator(ABC):
     def __init__(
         self, function: Callable[..., Any], grid: Grid, reducers: Sequence[AbstractReducer]
     ) -> None:
-        self.function, self.grid, self.reducers = function, grid, reducers
+        self.function, self.grid, self.reducers = function, grid, tuple(reducers)
         self.takes_key = "key" in inspect.signature(function).parameters
         self.identities = [grid.identities(axis) for axis in grid.axes]
 
@@ -66,20 +62,6 @@ class AbstractEvaluator(ABC):
     def _call(self, arguments: dict[str, Any], key: Callable[[], jax.Array]) -> dict[str, Any]:
         keyed = {"key": key()} if self.takes_key else {}
         return _named(self.function(**self.grid.constants, **arguments, **keyed))
-
-    def _start(self, outputs: dict[str, Any], failed: Any, live: Any) -> Parts:
-        """The parts of one batch, whose replicates lie last. `live` is false for padding."""
-        if not self.reducers:
-            return {(name, RAW): (values,) for name, values in outputs.items()} | {
-                FAILED: (failed,)
-            }
-        parts: Parts = {FAILED: ((failed & live).sum(axis=-1),)}
-        for name, values in outputs.items():
-            values = values.astype(np.float64)
-            valid = values.__array_namespace__().isfinite(values) & live
-            for index, reducer in enumerate(self.reducers):
-                parts[name, index] = reducer.start(values, valid)
-        return parts
 
 
 class CompiledEvaluator(AbstractEvaluator):
@@ -120,8 +102,21 @@ class CompiledEvaluator(AbstractEvaluator):
         inputs = self._inputs(corner, plan.tile)
         unpadded = tuple(slice(cells.stop - cells.start) for cells in chunk.cells)
         for first in chunk.replicates[:: plan.batch]:
-            parts = program(inputs, np.array([self.grid.seed, first, chunk.replicates.stop]))
+            outputs = program(inputs, np.array([self.grid.seed, first, chunk.replicates.stop]))
+            live = np.arange(plan.batch) < chunk.replicates.stop - first
+            parts = self._summarise(outputs, live, len(plan.tile))
             yield jax.tree.map(lambda array: np.asarray(array)[(*unpadded, ...)], parts)
+
+    def _summarise(self, outputs: dict[str, Any], live: np.ndarray, rank: int) -> Parts:
+        """A program of its own: joined to the first, XLA would redo the outputs for each sum."""
+        if not self.reducers:
+            return start({name: np.asarray(v) for name, v in outputs.items()}, live, rank, ())
+        if live.all():
+            # Masks cost more than the sums do, and a finite total shows that none was needed.
+            parts, total = _start_without_masks(outputs, rank, self.reducers)
+            if np.isfinite(total):
+                return parts
+        return _start_with_masks(outputs, live, rank, self.reducers)
 
     def _inputs(self, corner: Sequence[int], tile: tuple[int, ...]) -> list[Any]:
         """Each axis's numbers and identities. The last value pads a tile at the grid's edge."""
@@ -138,7 +133,7 @@ class CompiledEvaluator(AbstractEvaluator):
         """How many numbers the function returns."""
         corner = (0,) * len(self.grid.axes)
         entries = jax.tree.map(lambda rows: rows[0], self._inputs(corner, (1,) * len(corner)))
-        outputs, _ = self._cell(corner).eval_shape(np.int64(0), entries, np.int64(0))
+        outputs = self._cell(corner).eval_shape(np.int64(0), entries, np.int64(0))
         return sum(values.size for values in outputs.values())
 
     def _jit_cell(self, variant: tuple[int, ...]) -> Any:
@@ -147,27 +142,24 @@ class CompiledEvaluator(AbstractEvaluator):
             if axis.is_static:
                 statics |= {name: values.item(at) for name, values in axis.columns.items()}
 
-        def cell(seed: Any, entries: list[Any], replicate: Any) -> tuple[dict[str, Any], Any]:
+        def cell(seed: Any, entries: list[Any], replicate: Any) -> dict[str, Any]:
             identity = sum((part for _, part in entries if part is not None), jnp.uint64(0))
             numbers = {name: value for columns, _ in entries for name, value in columns.items()}
             outputs = self._call(statics | numbers, lambda: cell_key(seed, identity, replicate))
-            outputs = {name: jnp.asarray(values) for name, values in outputs.items()}
-            return outputs, ~jnp.array([jnp.isfinite(v).all() for v in outputs.values()]).all()
+            return {name: jnp.asarray(values) for name, values in outputs.items()}
 
         return jax.jit(cell)
 
     def _trace(self, variant: tuple[int, ...], tile: tuple[int, ...], batch: int) -> Any:
-        def program(inputs: list[Any], counters: jax.Array) -> Parts:
+        def program(inputs: list[Any], counters: jax.Array) -> dict[str, Any]:
             seed, first, stop = counters
             # Replicates are innermost: they are many and alike, which suits the vector units.
             mapped = jax.vmap(self._cell(variant), (None, None, 0), out_axes=-1)
             for index in reversed(range(len(tile))):
                 along = [0 if other == index else None for other in range(len(tile))]
                 mapped = jax.vmap(mapped, (None, along, None), axis_size=tile[index])
-            replicates = first + jnp.arange(batch)
             # Padding repeats the last replicate, and is masked or cut off.
-            outputs, failed = mapped(seed, inputs, jnp.minimum(replicates, stop - 1))
-            return self._start(outputs, failed, replicates < stop)
+            return mapped(seed, inputs, jnp.minimum(first + jnp.arange(batch), stop - 1))
 
         return jax.jit(program).trace(self._inputs(variant, tile), np.zeros(3, np.int64))
 
@@ -195,13 +187,20 @@ class HostEvaluator(AbstractEvaluator):
                 raise  # The machine failed, not the cell: a later run should try it again.
             except Exception as exception:
                 error = f"{type(exception).__name__}: {exception}"[:300]
-            failed = bool(error) or not all(np.isfinite(v).all() for v in outputs.values())
-            message = np.array(error)[lone]
-            parts = self._start(outputs, np.array(failed)[lone], np.True_)
-            yield parts | {ERROR: (message[..., 0] if self.reducers else message,)}
+            parts = (
+                start(outputs, np.ones(1, bool), len(plan.shape), self.reducers) if outputs else {}
+            )
+            marks = {ERROR: np.array(error)} | (
+                {FAILED: np.array(1 if self.reducers else True)} if error else {}
+            )
+            yield parts | {
+                slot: (mark[lone[:-1] if self.reducers else lone],) for slot, mark in marks.items()
+            }
 
 
 _compiled_key = jax.jit(cell_key)
+_start_with_masks = jax.jit(start, static_argnums=(2, 3))
+_start_without_masks = jax.jit(start_unmasked, static_argnums=(1, 2))
 
 
 def _named(returned: Any) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Where chunks run: on threads of this process, or on the workers of a dask cluster."""
 
 import itertools
-import os
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -12,8 +11,10 @@ from typing import Any
 import jax
 
 from jdiff.errors import InputError
-from jdiff.sweep.evaluators import AbstractEvaluator, Parts
+from jdiff.sweep.evaluators import AbstractEvaluator
 from jdiff.sweep.grid import Plan
+from jdiff.sweep.parts import Parts
+from jdiff.threads import usable_cores
 
 Finished = Generator[tuple[int, Parts], None, None]
 
@@ -23,8 +24,7 @@ def local_devices() -> list[Any]:
     devices = jax.local_devices()
     if devices[0].platform != "cpu":
         return list(devices)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return [devices[0]] * (cores or 1)
+    return [devices[0]] * usable_cores()
 
 
 def on_threads(

@@ -10,7 +10,7 @@ import jax.extend
 
 from jdiff.errors import InputError
 from jdiff.sweep import limits
-from jdiff.sweep.evaluators import RAW, CompiledEvaluator
+from jdiff.sweep.evaluators import CompiledEvaluator
 from jdiff.sweep.grid import Grid, Plan
 
 # On a CPU a batch is fastest when it stays near the cache and still fills the vector units.
@@ -136,18 +136,13 @@ class _Sizer:
     def result_bytes(self) -> int:
         """The size of the finished results."""
         first, *others = (traced.out_info for traced in self._traced())
-        shapes = lambda parts: jax.tree.map(lambda leaf: leaf.shape, parts)  # noqa: E731
-        if any(shapes(other) != shapes(first) for other in others):
+        if any(_shapes(other) != _shapes(first) for other in others):
             raise InputError("The function must return the same names and shapes in every cell.")
-        reducers, cell_bytes = self.evaluator.reducers, 0.0
-        for (_, index), state in first.items():
-            size = _bytes(state) / math.prod(self.tile)
-            if not reducers:
-                size *= self.lengths[-1] / self.batch
-            elif index != RAW and reducers[index].keeps_replicates:
-                size *= 2 * sum(map(len, reducers[index].coordinates().values())) / self.batch
-            cell_bytes += size
-        return math.ceil(cell_bytes * math.prod(self.lengths[:-1]))
+        cells, replicates = math.prod(self.lengths[:-1]), self.lengths[-1]
+        if not self.evaluator.reducers:
+            return (_bytes(first) // math.prod(self.sizes) + 1) * cells * replicates
+        statistics = sum(reducer.size for reducer in self.evaluator.reducers)
+        return self.unreduced_bytes // replicates * statistics + 8 * cells
 
     def held_bytes(self) -> int:
         """Replicates that wait for their quantiles, and the sorted copy."""
@@ -163,12 +158,16 @@ class _Sizer:
         )
 
     def measured_bytes(self) -> int:
-        """What the compiler says. The outputs are held twice while they are merged."""
+        """What the compiler says, with room for the reducers' copies of the outputs."""
         usages = [
             self.evaluator.compiled(variant, self.tile, self.batch).memory_analysis()
             for variant in self.evaluator.variants()
         ]
-        return max(usage.temp_size_in_bytes + 2 * usage.output_size_in_bytes for usage in usages)
+        return max(usage.temp_size_in_bytes + 4 * usage.output_size_in_bytes for usage in usages)
+
+
+def _shapes(outputs: dict[str, Any]) -> dict[str, Any]:
+    return {name: values.shape for name, values in outputs.items()}
 
 
 def _bytes(arrays: Any) -> int:

@@ -23,7 +23,7 @@ class AbstractReducer(ABC):
 
     @abstractmethod
     def start(self, values: Any, valid: Any) -> State:
-        """The state of one batch. `values` is a NumPy or a JAX array."""
+        """The state of one batch. `values` is NumPy's or JAX's; `valid` is a mask or None."""
 
     @abstractmethod
     def merge(self, left: State, right: State) -> State:
@@ -41,6 +41,11 @@ class AbstractReducer(ABC):
         """The dimension that this summary adds, if any."""
         return {}
 
+    @property
+    def size(self) -> int:
+        """How many numbers `finish` gives for one value: three, or two for each coordinate."""
+        return 2 * sum(map(len, self.coordinates().values())) or 3
+
 
 @dataclass(frozen=True)
 class Mean(AbstractReducer):
@@ -48,9 +53,9 @@ class Mean(AbstractReducer):
 
     def start(self, values: Any, valid: Any) -> State:
         xp = values.__array_namespace__()
-        count = xp.sum(xp.astype(valid, xp.float64), axis=-1)
-        mean = xp.sum(xp.where(valid, values, 0.0), axis=-1) / xp.maximum(count, 1.0)
-        return count, mean, xp.sum(xp.where(valid, values - mean[..., None], 0.0) ** 2, axis=-1)
+        count = _count(values, valid)
+        mean = _masked(values, valid, 0.0).sum(axis=-1) / xp.maximum(count, 1.0)
+        return count, mean, (_masked(values - mean[..., None], valid, 0.0) ** 2).sum(axis=-1)
 
     def merge(self, left: State, right: State) -> State:
         count, gap = left[0] + right[0], right[1] - left[1]
@@ -73,9 +78,9 @@ class Rate(AbstractReducer):
         object.__setattr__(self, "above", _distinct(self.above, "thresholds"))
 
     def start(self, values: Any, valid: Any) -> State:
-        xp = values.__array_namespace__()
-        events = [valid, *(valid & (values > level) for level in np.ravel(self.above))]
-        return tuple(xp.sum(xp.astype(event, xp.float64), axis=-1) for event in events)
+        usable = _masked(values, valid, -np.inf)
+        hits = (_count(values, usable > level) for level in np.ravel(self.above))
+        return _count(values, valid), *hits
 
     def merge(self, left: State, right: State) -> State:
         return tuple(a + b for a, b in zip(left, right, strict=True))
@@ -107,7 +112,7 @@ class Quantiles(AbstractReducer):
             raise InputError(f"Quantile levels lie between 0 and 1, unlike {self.levels}.")
 
     def start(self, values: Any, valid: Any) -> State:
-        return (values.__array_namespace__().where(valid, values, np.inf),)
+        return (_masked(values, valid, np.inf),)
 
     def merge(self, left: State, right: State) -> State:
         return left + right
@@ -138,7 +143,17 @@ class Quantiles(AbstractReducer):
         return {"quantile": state[0], "quantile_se": state[1]}
 
     def coordinates(self) -> dict[str, np.ndarray]:
-        return {"probability": np.ravel(self.levels)}
+        return {"quantile": np.ravel(self.levels)}
+
+
+def _masked(values: Any, valid: Any, fill: float) -> Any:
+    return values if valid is None else values.__array_namespace__().where(valid, values, fill)
+
+
+def _count(values: Any, chosen: Any) -> Any:
+    if chosen is None:
+        return values.__array_namespace__().full(values.shape[:-1], np.float64(values.shape[-1]))
+    return chosen.astype(np.float64).sum(axis=-1)
 
 
 def _distinct(numbers: float | Sequence[float], what: str) -> tuple[float, ...]:

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jdiff.errors import InputError
-from jdiff.sweep.evaluators import Parts
 from jdiff.sweep.grid import Plan
+from jdiff.sweep.parts import Parts
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -10,15 +10,16 @@ from pydantic import Field, model_validator
 
 from jdiff.errors import InputError
 from jdiff.studies.evidence import Evidence
-from jdiff.studies.factor_grid import FactorGrid, Positive, Real, log_bayes_factors
+from jdiff.studies.factor_grid import FactorGrid, log_bayes_factors
 from jdiff.studies.paths import StreamedPath, Truth
 from jdiff.studies.study import Study
-from jdiff.studies.values import choices, listed
+from jdiff.studies.values import Positive, Real, choices, listed
 from jdiff.sweep import Sweep, limits
 
 MOST_STEPS = 10**10
 TRUTHS = ("brownian", "drift", "mean_reverting")
 MODELS = ["drift", "mean_reverting"]
+_BY_MODEL = {"log_marginal_common", "log_marginal_specific", "score", "likelihood_ratio"}
 Output = Literal[
     "log_bayes_factor",
     "log_marginal_common",
@@ -110,22 +111,9 @@ above = 2.3                          # how often the log Bayes factor exceeds lo
             statics=["step"],
             codes={"truth": TRUTHS},
             dims=dims | {"log_bayes_factor": factor_dims},
-            coords={"model": MODELS} if _BY_MODEL.keys() & record else {},
+            coords={"model": MODELS} if _BY_MODEL & set(record) else {},
             shared_noise=self.shared_noise,
         )
-
-
-_BY_MODEL = {
-    "log_marginal_common": Evidence.log_marginal_common,
-    "log_marginal_specific": Evidence.log_marginal_specific,
-    "score": lambda evidence, model: evidence.likelihoods[model].score,
-    "likelihood_ratio": lambda evidence, model: _likelihood_ratio(evidence.likelihoods[model]),
-}
-
-
-def _likelihood_ratio(likelihood: Any) -> Any:
-    """(2.3) with v = 1. The likelihood's reference is the true θ."""
-    return likelihood.score / jnp.sqrt(likelihood.information) - 0.5
 
 
 def _cell(
@@ -158,11 +146,18 @@ def _cell(
         sigma=sigma,
     )
 
+    def by_model(name: str, model: str) -> Any:
+        if name.startswith("log_marginal"):
+            return getattr(evidence, name)(model)
+        local = evidence.likelihoods[model].about(drift)
+        # (2.3) with v = 1.
+        return local.score if name == "score" else local.score / jnp.sqrt(local.information) - 0.5
+
     def output(name: str) -> Any:
         if name == "log_bayes_factor":
             return log_bayes_factors(evidence, b=b[:, None] if np.ndim(b) else b, **factor)
         if name in _BY_MODEL:
-            return jnp.stack([_BY_MODEL[name](evidence, model) for model in MODELS])
+            return jnp.stack([by_model(name, model) for model in MODELS])
         if name.startswith("log_cfi_"):
             return evidence.log_cfi[name.removeprefix("log_cfi_")]
         last, earlier = sigma * path.sums.last_w, sigma * path.sums.earlier_w

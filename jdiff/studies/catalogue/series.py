@@ -10,10 +10,10 @@ import numpy as np
 from jdiff.diffusion import Drift, MeanReverting, Path, quadratic, training_factors
 from jdiff.errors import InputError
 from jdiff.studies.evidence import Evidence
-from jdiff.studies.factor_grid import FactorGrid, Positive, Real, log_bayes_factors
+from jdiff.studies.factor_grid import FactorGrid, log_bayes_factors
 from jdiff.studies.sources import Series, ValueSource
 from jdiff.studies.study import Study
-from jdiff.studies.values import listed
+from jdiff.studies.values import Positive, Real, listed
 from jdiff.sweep import Sweep, limits
 from jdiff.text import quoted
 from jdiff.timeaxis import elapsed
