@@ -33,7 +33,7 @@ LINKS: dict[str, type[AbstractLink]] = {
     "slash": Slash,
     "variance-gamma": VarianceGamma,
 }
-_SPELLINGS = {
+_SPELLINGS: dict[str, type[AbstractLink]] = {
     **{name.replace("-", ""): link for name, link in LINKS.items()},
     "student": StudentT,
     "studentt": StudentT,

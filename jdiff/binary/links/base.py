@@ -52,12 +52,6 @@ class AbstractLink(eqx.Module):
         return _swap_unless(eta < 0, *self.log_tails(magnitude(eta)))
 
     @compiled
-    def log_odds(self, eta: ArrayLike) -> Float[Array, "..."]:
-        """log(F(eta) / F(-eta))."""
-        log_success, log_failure = self.log_probabilities(eta)
-        return log_success - log_failure
-
-    @compiled
     def cdf(self, x: ArrayLike) -> Float[Array, "..."]:
         """F(x)."""
         return jnp.exp(self.log_probabilities(x)[0])
@@ -91,10 +85,6 @@ class AbstractScaleMixtureLink(AbstractLink):
         self, key: PRNGKeyArray, residual: Float[Array, " trial"]
     ) -> Float[Array, " trial"]:
         """Draw lambda given e = `residual`."""
-
-    @abc.abstractmethod
-    def precision_mean(self, residual: Float[Array, " trial"]) -> Float[Array, " trial"]:
-        """E[lambda | e = `residual`]."""
 
     @abc.abstractmethod
     def relative_precision(
@@ -147,7 +137,7 @@ def with_slopes(
         return tails(size)[:2]
 
     @log_tails.defjvp
-    def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array, Array], ...]:
+    def _(primals: tuple[Array], tangents: tuple[Array]) -> Any:
         log_rare, log_common, fall, rise = tails(*primals)
         return (log_rare, log_common), (-fall * tangents[0], rise * tangents[0])
 

@@ -70,7 +70,10 @@ class AbstractHeavyTailedLink(AbstractScaleMixtureLink):
     @compiled
     def log_cdf(self, x: ArrayLike) -> Float[Array, "..."]:
         x = as_float(x)
-        central, mass, log_tail = self._halves(x)
+        # Each formula is fed a harmless value where the other applies, to keep gradients finite.
+        central = jnp.abs(x) < 1
+        mass = self.central_mass(jnp.where(central, x, 0.5))
+        log_tail = self.log_tail(jnp.where(central | jnp.isinf(x), 1, magnitude(x)))
         log_tail = jnp.where(jnp.isinf(x), -jnp.inf, log_tail)
         outer = jnp.where(x < 0, log_tail, jnp.log1p(-jnp.exp(log_tail)))
         return jnp.where(central, jnp.log(0.5 + mass), outer)
@@ -100,14 +103,7 @@ class AbstractHeavyTailedLink(AbstractScaleMixtureLink):
         return jnp.exp(shift)
 
     @classmethod
-    def _log_odds(cls, nu: Array, x: Array) -> Array:
-        central, mass, log_tail = cls(nu)._halves(x)
-        return jnp.where(
-            central, 2 * jnp.arctanh(2 * mass), jnp.log1p(-jnp.exp(log_tail)) - log_tail
-        )
-
-    def _halves(self, x: Array) -> tuple[Array, Array, Array]:
-        """Whether x is central, and each region's function, fed a harmless value elsewhere."""
-        central = jnp.abs(x) < 1
-        mass = self.central_mass(jnp.where(central, x, 0.5))
-        return central, mass, self.log_tail(jnp.where(central | jnp.isinf(x), 1, magnitude(x)))
+    def _log_odds(cls, nu: Array, central: Array, outer: Array) -> Array:
+        link = cls(nu)
+        mass, log_tail = link.central_mass(central), link.log_tail(outer)
+        return jnp.append(2 * jnp.arctanh(2 * mass), jnp.log1p(-jnp.exp(log_tail)) - log_tail)

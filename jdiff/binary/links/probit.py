@@ -27,8 +27,8 @@ def _fit_mills_ratio() -> list[float]:
         a = _PIVOT * (1 + t) / (1 - t)
         return (a + _PIVOT) * erfcx(a / math.sqrt(2)) / 2
 
-    series = np.polynomial.chebyshev.chebinterpolate(scaled_tail, 20)
-    return np.polynomial.chebyshev.cheb2poly(series)[::-1].tolist()
+    series = np.polynomial.Chebyshev.interpolate(scaled_tail, 20)
+    return series.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist()
 
 
 _MILLS_RATIO = _fit_mills_ratio()
@@ -76,9 +76,6 @@ class Probit(AbstractScaleMixtureLink):
     def sample_precision(
         self, key: PRNGKeyArray, residual: Float[Array, " trial"]
     ) -> Float[Array, " trial"]:
-        return self.precision_mean(residual)
-
-    def precision_mean(self, residual: Float[Array, " trial"]) -> Float[Array, " trial"]:
         return jnp.ones_like(as_float(residual))
 
     def relative_precision(

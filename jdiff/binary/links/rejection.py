@@ -73,6 +73,6 @@ def sample_log_offset(
         round_, draws = state
         return jnp.isnan(draws).any() & (round_ < _MOST_ROUNDS)
 
-    return lax.while_loop(
-        unfinished, propose, (jnp.int32(0), jnp.full(shape, jnp.nan, area.dtype))
-    )[1]
+    # NaN marks a missing draw. Under `shard_map` it must vary with the key and the arguments.
+    missing = jnp.nan * area * open_uniform(key, shape).astype(area.dtype)
+    return lax.while_loop(unfinished, propose, (jnp.int32(0), missing))[1]

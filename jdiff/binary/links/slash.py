@@ -27,7 +27,9 @@ class Slash(AbstractHeavyTailedLink):
     def log_pdf(self, x: ArrayLike) -> Float[Array, "..."]:
         x = as_float(x)
         nu = self.nu_like(x)
-        return jnp.log(nu) - LOG_SQRT_2PI + _log_moment(nu + 0.5, x)
+        shape, rate = nu + 0.5, jnp.clip(x, -_FAR, _FAR) ** 2 / 2
+        log_rate = 2 * jnp.log(jnp.where(rate > shape, jnp.abs(x), 1)) - math.log(2)
+        return jnp.log(nu) - LOG_SQRT_2PI + log_incomplete_gammas(shape, rate, log_rate)[0]
 
     def central_mass(self, x: Float[Array, "..."]) -> Float[Array, "..."]:
         return (erf(x / math.sqrt(2)) - x * jnp.exp(self.log_pdf(x)) / self.nu_like(x)) / 2
@@ -50,16 +52,3 @@ class Slash(AbstractHeavyTailedLink):
         right = jnp.minimum(rate, shape)
         offset = sample_log_offset(key, right, slope=shape - right, limit=-jnp.log(mode))
         return jnp.minimum(mode * jnp.exp(offset), 1)
-
-    @compiled
-    def precision_mean(self, residual: Float[Array, " trial"]) -> Float[Array, " trial"]:
-        residual = as_float(residual)
-        shape = self.nu_like(residual) + 0.5
-        return jnp.exp(_log_moment(shape + 1, residual) - _log_moment(shape, residual))
-
-
-def _log_moment(shape: Array, x: Array) -> Array:
-    """The log of the integral of lambda^(shape - 1) exp(-lambda x²/2) over (0, 1)."""
-    rate = jnp.clip(x, -_FAR, _FAR) ** 2 / 2
-    log_rate = 2 * jnp.log(jnp.where(rate > shape, jnp.abs(x), 1)) - math.log(2)
-    return log_incomplete_gammas(shape, rate, log_rate)[0]

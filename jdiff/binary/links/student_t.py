@@ -55,14 +55,10 @@ class StudentT(AbstractHeavyTailedLink):
         self, key: PRNGKeyArray, residual: Float[Array, " trial"]
     ) -> Float[Array, " trial"]:
         """Draw from Gamma((nu + 1)/2, rate (nu + e²)/2)."""
-        mean = self.precision_mean(residual)
-        offset = sample_log_offset(key, (self.nu_like(mean) + 1) / 2, shape=mean.shape)
-        return mean * jnp.exp(offset)
-
-    def precision_mean(self, residual: Float[Array, " trial"]) -> Float[Array, " trial"]:
         residual = as_float(residual)
         nu = self.nu_like(residual)
-        return (nu + 1) / (nu + residual**2)
+        offset = sample_log_offset(key, (nu + 1) / 2, shape=residual.shape)
+        return (nu + 1) / (nu + residual**2) * jnp.exp(offset)
 
 
 def _log_peak(nu: Array) -> Array:

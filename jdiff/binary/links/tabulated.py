@@ -22,6 +22,9 @@ from jdiff.binary.links.elementary import horner, log_of_positive, stage
 from jdiff.binary.links.logit import Logit
 from jdiff.precision import in_float64
 
+# (nu, points in (0, 1), points from 1 up) -> the log odds at both sets of points, joined.
+ExactLogOdds = Callable[[Array, Array, Array], Array]
+
 SMALLEST_NU, LARGEST_NU = 0.01, 1e10
 
 # Piece j starts at w = centre + spread * j / (per_side - |j|). They cover |x| from 1e-9 to 1e282.
@@ -54,6 +57,7 @@ class TabulatedLink(AbstractLink):
 
     @compiled
     def log_odds(self, eta: ArrayLike) -> Float[Array, "..."]:
+        """log(F(eta) / F(-eta))."""
         eta = as_float(eta)
         log_odds = _log_odds(self, magnitude(eta))
         return jnp.where(eta < 0, -log_odds, log_odds)
@@ -72,13 +76,13 @@ class TabulatedLink(AbstractLink):
         return _invert(self.coefficients, as_float(log_odds))
 
 
-def tabulate(log_odds: Callable[[Array, Array], Array], nu: Float[Array, ""]) -> TabulatedLink:
-    """The table at `nu` of a family's `log_odds(nu, x)`, which is asked only about x > 0."""
+def tabulate(log_odds: ExactLogOdds, nu: Float[Array, ""]) -> TabulatedLink:
+    """The table at `nu` of the family of links that has these exact log odds."""
     return TabulatedLink(nu, *_interpolate(log_odds, nu))
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _interpolate(log_odds: Callable[[Array, Array], Array], nu: Array) -> tuple[Array, Array]:
+def _interpolate(log_odds: ExactLogOdds, nu: Array) -> tuple[Array, Array]:
     """The coefficients at nu, and their derivatives in it."""
     (first, weights), (_, weight_rates) = jax.jvp(_stencil, (nu,), (jnp.ones_like(nu),))
     table = jnp.asarray(_fit_rows(log_odds), nu.dtype)
@@ -97,15 +101,17 @@ def _stencil(nu: Array) -> tuple[Array, Array]:
 
 @functools.cache
 @in_float64
-def _fit_rows(log_odds: Callable[[Array, Array], Array]) -> Float[np.ndarray, "row power piece"]:
+def _fit_rows(log_odds: ExactLogOdds) -> Float[np.ndarray, "row power piece"]:
     # Chebyshev's extreme points include both ends, so that neighbouring pieces meet.
     nodes = (1 - np.cos(np.pi * np.arange(_DEGREE + 1) / _DEGREE)) / 2
     widths = np.diff(_EDGES)
-    x = np.exp(_EDGES[:-1] + nodes[:, None] * widths)
+    x = np.exp(_EDGES[:-1, None] + widths[:, None] * nodes)
+    points = x[x < 1], x[x >= 1]
     nus = np.exp(1 + 2 * np.sinh(_ROW_STEP * _ROWS))
     # Compiled ahead of time, so that it runs now even if the caller is being traced.
-    evaluate = jax.jit(log_odds).lower(nus[0], x).compile()
-    values = np.log(np.stack([evaluate(nu, x) for nu in nus]) / x)
+    evaluate = jax.jit(log_odds).lower(nus[0], *points).compile()
+    exact = np.stack([evaluate(nu, *points) for nu in nus]).reshape(-1, *x.shape)
+    values = np.log(exact / x).swapaxes(1, 2)
     coefficients = np.linalg.solve(np.vander(nodes), values - values[:, :1])
     coefficients[:, -1] = values[:, 0]
     return coefficients / widths ** np.arange(_DEGREE, -1, -1)[:, None]

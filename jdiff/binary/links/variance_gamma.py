@@ -41,7 +41,9 @@ class VarianceGamma(AbstractHeavyTailedLink):
         x = as_float(x)
         nu = self.nu_like(x)
         finite = jnp.where(jnp.isinf(x), 1, x)
-        integral = log_sum_exp(_log_density_terms(nu, finite)[1])
+        s, _, log_weights = _rule(nu, *_span(nu, finite), _CENTRAL_NODES)
+        scaled = finite[..., None] * jnp.exp(-s / 2)
+        integral = log_sum_exp(log_weights - s / 2 - scaled**2 / 2) - LOG_SQRT_2PI
         order = jnp.where(nu > 1, nu - 1, 1) / 2
         peak = jnp.log(nu / (2 * order)) / 2 - log_gamma_half_step(order) - LOG_SQRT_2PI
         # At 0 the plateau has no end, so the value is the closed form's.
@@ -76,15 +78,10 @@ class VarianceGamma(AbstractHeavyTailedLink):
         """
         residual = as_float(residual)
         nu = self.nu_like(residual)
-        mode, right, left = _peak(nu, (nu - 1) / 2, _size(residual))
+        # The floor keeps a precision near 1 / e² from overflowing.
+        size = jnp.maximum(_size(residual), float(jnp.finfo(nu.dtype).tiny) ** 0.4)
+        mode, right, left = _peak(nu, (nu - 1) / 2, size)
         return jnp.exp(-mode - sample_log_offset(key, right, left))
-
-    @compiled
-    def precision_mean(self, residual: Float[Array, " trial"]) -> Float[Array, " trial"]:
-        residual = as_float(residual)
-        s, terms = _log_density_terms(self.nu_like(residual), _size(residual))
-        terms = terms - terms.max(axis=-1, keepdims=True)
-        return jnp.exp(log_sum_exp(terms - s) - log_sum_exp(terms))
 
 
 def _size(x: Array) -> Array:
@@ -121,9 +118,3 @@ def _rule(nu: Array, low: Array, high: Array, count: int) -> tuple[Array, Array,
     s = low[..., None] + step[..., None] * jnp.arange(count, dtype=low.dtype)
     constant = jnp.log(nu / 2) / 2 - LOG_SQRT_2PI - stirling_error(nu / 2)
     return s, step, (constant + jnp.log(step))[..., None] - nu / 2 * exp_excess(s)
-
-
-def _log_density_terms(nu: Array, x: Array) -> tuple[Array, Array]:
-    """Nodes in s, and the log of each one's share of the density at x."""
-    s, _, log_weights = _rule(nu, *_span(nu, x), _CENTRAL_NODES)
-    return s, log_weights - s / 2 - (x[..., None] * jnp.exp(-s / 2)) ** 2 / 2 - LOG_SQRT_2PI

@@ -51,9 +51,6 @@ def test_precisions(family):
             grid, density = conditional_grid(family, nu, residual)
             cdf = integrate.cumulative_trapezoid(density, grid, initial=0)
             assert_uniform(np.interp(np.log(draws), grid, cdf), (nu, residual))
-            if abs(residual) > 0.1:
-                mean = integrate.simpson(density * np.exp(grid), x=grid)
-                assert_allclose(family(nu).precision_mean(residuals[:1]), mean, rtol=1e-6)
 
 
 def check_latent(link, log_cdf, key, eta, success, count=DRAWS):
@@ -138,3 +135,13 @@ def test_default_prior():
             change = log_prob(shape + a, rate + b) - log_prob(shape - a, rate - b)
             assert_allclose(found, change.sum() / 2e-6, rtol=1e-5)
     assert not GammaAboveOne().support(jnp.array(0.9))
+
+
+def test_draws_on_several_devices():
+    def draw(keys, residual):
+        return Slash(2.0).sample_precision(keys[0], residual)
+
+    keys, residual = jax.random.split(jax.random.key(5)), np.linspace(0, 5, 6)
+    mesh, split = jax.sharding.Mesh(jax.devices()[:2], "chain"), jax.sharding.PartitionSpec("chain")
+    found = jax.jit(jax.shard_map(draw, mesh=mesh, in_specs=split, out_specs=split))(keys, residual)
+    assert_allclose(found[3:], draw(keys[1:], residual[3:]))

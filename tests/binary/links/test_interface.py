@@ -51,7 +51,7 @@ def test_likelihood_and_its_gradients(link, law):
     @jax.jit
     def evaluate(link, *data):
         value, pull = jax.vjp(link.binomial_log_likelihood, *data)
-        return value, *pull(jnp.ones_like(value)), link.cdf(eta), link.log_odds(eta)
+        return value, *pull(jnp.ones_like(value)), link.cdf(eta), link.log_probabilities(eta)
 
     found = evaluate(link.prepared(), eta, successes, failures)
     log_success, log_failure = law.logcdf(eta), law.logsf(eta)
@@ -61,7 +61,7 @@ def test_likelihood_and_its_gradients(link, law):
         log_success.sum(axis=1, keepdims=True),
         log_failure.sum(axis=1, keepdims=True),
         law.cdf(eta),
-        log_success - log_failure,
+        (log_success, log_failure),
     )
     for result, answer in zip(found, expected, strict=True):
         assert_allclose(result, answer, rtol=1e-8, atol=1e-9)
