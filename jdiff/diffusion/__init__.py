@@ -5,6 +5,11 @@ intrinsic and fractional Bayes factors for testing some diffusion models".
 """
 
 from jdiff.diffusion import limits
+from jdiff.diffusion.comparison.api import compare
+from jdiff.diffusion.comparison.assumptions import MODELS, Assumptions
+from jdiff.diffusion.comparison.evidence import Evidence, spell_out, weigh
+from jdiff.diffusion.comparison.result import Comparison
+from jdiff.diffusion.comparison.series import Observations
 from jdiff.diffusion.decay import reversion
 from jdiff.diffusion.factors import (
     log_cbf,
@@ -29,17 +34,23 @@ from jdiff.diffusion.simulation import advance, simulate
 from jdiff.diffusion.training import LogMean, log_cfi, training_factors
 
 __all__ = [
+    "MODELS",
     "AbstractDiffusion",
+    "Assumptions",
     "Brownian",
+    "Comparison",
     "Diffusion",
     "Drift",
+    "Evidence",
     "LogMean",
     "MeanReverting",
     "Normal",
+    "Observations",
     "Path",
     "Quadratic",
     "State",
     "advance",
+    "compare",
     "fisher_information",
     "likelihood_ratio_process",
     "limits",
@@ -55,5 +66,7 @@ __all__ = [
     "simulate",
     "simultaneous_log_fbf",
     "simultaneous_log_ibf",
+    "spell_out",
     "training_factors",
+    "weigh",
 ]

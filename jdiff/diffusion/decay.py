@@ -1,13 +1,15 @@
 """Exponential decay over one step, in forms that keep their digits and gradients near α = 0."""
 
+import functools
 import math
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 _SERIES_BELOW = 0.1
-_SERIES = [(-1) ** k / math.factorial(k + 2) for k in range(10)]
+_SERIES = [(-1) ** k / math.factorial(k + 2) for k in reversed(range(10))]
 
 
 class MeanDecay(NamedTuple):
@@ -17,15 +19,14 @@ class MeanDecay(NamedTuple):
     lost: Float[Array, "..."]
 
 
+@jax.jit
 def mean_decay(x: ArrayLike) -> MeanDecay:
     x = jnp.asarray(x)
     small = x < _SERIES_BELOW
     # Each branch gets an input that is safe for it, or the unused one spoils the gradient.
     near, far = jnp.where(small, x, 0), jnp.where(small, 1, x)
-    series = jnp.zeros_like(near)
-    for coefficient in reversed(_SERIES):
-        series = series * near + coefficient
-    lost, kept = series * near, -jnp.expm1(-far) / far
+    lost = near * functools.reduce(lambda total, term: total * near + term, _SERIES)
+    kept = -jnp.expm1(-far) / far
     return MeanDecay(jnp.where(small, 1 - lost, kept), jnp.where(small, lost, 1 - kept))
 
 
@@ -43,5 +44,6 @@ class Reversion(NamedTuple):
 def reversion(alpha: ArrayLike, steps: ArrayLike) -> Reversion:
     """The transition over each step, at the rate `alpha`, which may be 0."""
     rate = jnp.asarray(alpha * steps)
-    kept, lost = mean_decay(2 * rate)
-    return Reversion(-jnp.expm1(-rate), steps * kept, lost)
+    kept, lost = mean_decay(rate)
+    pull = rate * kept
+    return Reversion(pull, steps * kept * (1 - pull / 2), lost + kept * pull / 2)

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
@@ -55,7 +56,7 @@ class Path(eqx.Module):
         _check(times, values)
         steps, increments = _differences(times), _differences(values)
         floats = [x.dtype for x in (times, values) if jnp.issubdtype(x.dtype, jnp.floating)]
-        dtype = jnp.result_type(*floats, float)
+        dtype = jnp.result_type(*map(jax.dtypes.canonicalize_dtype, floats), float)
         trend, x0 = increments.sum() / steps.sum(), values[0]
         start = State(0, x0, trend, x0, 0, 1, 0)
         self.steps, self.increments = _cast(steps, dtype), _cast(increments, dtype)

@@ -1,0 +1,153 @@
+"""`jdiff compare`: is the series in a file a random walk, drifting, or reverting?"""
+
+import enum
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from jdiff.cli.flags import By, File, Json, Time, with_read_options
+from jdiff.cli.output import note, print_json, show
+from jdiff.cli.runtime import configure_jax
+from jdiff.errors import InputError
+from jdiff.tables import ReadOptions
+from jdiff.text import quoted
+
+Method = enum.StrEnum("Method", ["intrinsic", "fractional", "conventional"])
+Clock = enum.StrEnum("Clock", ["elapsed", "observations"])
+_FIGURE_FORMATS = (".png", ".pdf", ".svg")
+
+
+def _option(metavar: str, text: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=text, show_default=False)
+
+
+@with_read_options
+def compare(
+    file: File,
+    time: Time = None,
+    value: Annotated[
+        list[str] | None, _option("COL", "A column of values; repeatable.", "--value")
+    ] = None,
+    by: By = None,
+    log: Annotated[
+        bool,
+        typer.Option(
+            "--log", help="Compare the natural logs; --sigma and --level are then in logs too."
+        ),
+    ] = False,
+    plain: Annotated[
+        bool, typer.Option("--plain", help="Assume clean data, with no noise or momentum.")
+    ] = False,
+    alpha: Annotated[
+        float | None, _option("A", "Fix the rate of reversion, ln 2 / half-life.")
+    ] = None,
+    sigma: Annotated[float | None, _option("S", "Fix the size of the shocks.")] = None,
+    level: Annotated[float | None, _option("L", "Fix the level, at the first time.")] = None,
+    half_life: Annotated[
+        tuple[float, float] | None,
+        _option("LOW HIGH", "The half-lives to consider; days for dates."),
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        _option(
+            "NAME[=WEIGHT]",
+            "brownian, drift, mean_reverting or stationary, with a prior weight; repeatable.",
+        ),
+    ] = None,
+    method: Annotated[
+        Method | None, typer.Option(help="How to weigh a trend.", show_default=False)
+    ] = None,
+    prior: Annotated[
+        tuple[float, float] | None,
+        _option("MEAN SD", "The conventional method's prior for the drift."),
+    ] = None,
+    clock: Annotated[
+        Clock | None,
+        typer.Option(help="What counts as time when it is uneven.", show_default=False),
+    ] = None,
+    rolling: Annotated[int | None, _option("N", "Also compare each run of N values.")] = None,
+    csv: Annotated[
+        Path | None, _option("FILE", "Write the results, or the rolling ones, as CSV.")
+    ] = None,
+    plot: Annotated[Path | None, _option("FILE", "Save the figure as PNG, PDF or SVG.")] = None,
+    as_json: Json = False,
+    *,
+    read_options: ReadOptions,
+) -> None:
+    """Is a series a random walk, drifting, or reverting?"""
+    options: dict[str, Any] = {"models": _weights(model)} if model else {}
+    options |= {"alpha": alpha, "sigma": sigma, "level": level, "half_life": half_life}
+    options |= {"method": method and str(method), "prior": prior, "clock": clock and str(clock)}
+    _check_outputs(file, csv, plot)
+
+    from jdiff.tables import read_values
+
+    data = read_values(file, time=time, values=value or (), by=by, options=read_options)
+    many = by is not None or len(data.series) > 1
+    if many and rolling is not None:
+        raise InputError("--rolling takes one series. Choose it with --value, and leave out --by.")
+    values = {each.name: _logs(each, data) if log else each.values for each in data.series}
+    times = {each.name: each.times for each in data.series}
+    (note if as_json else show)(data.description + ("\nCompared as natural logs." * log) + "\n")
+
+    configure_jax()
+    from jdiff.diffusion.comparison import api
+
+    result = api.compare(values, times, plain, **options)
+    if not many:
+        (result,) = result
+        result.require_answer()
+    windows = None if rolling is None else result.rolling(rolling)
+    _report(result, windows, as_json, csv)
+    if plot is not None:
+        result.plot().savefig(plot)
+        note(f"Saved {plot}")
+
+
+def _weights(models: list[str]) -> dict[str, float]:
+    parts = [text.partition("=") for text in models]
+    if len({bool(sign) for _, sign, _ in parts}) > 1 or len({x[0] for x in parts}) < len(parts):
+        raise InputError("Name each --model once, and give a weight to all of them or to none.")
+    try:
+        return {name: float(weight) if sign else 1.0 for name, sign, weight in parts}
+    except ValueError:
+        raise InputError("A --model's weight must be a number, as in drift=0.3.") from None
+
+
+def _check_outputs(file: str, csv: Path | None, plot: Path | None) -> None:
+    if plot is not None and plot.suffix.lower() not in _FIGURE_FORMATS:
+        raise InputError(f"--plot takes a name ending in {', '.join(_FIGURE_FORMATS)}.")
+    for path in filter(None, (csv, plot)):
+        if not path.parent.is_dir():
+            raise InputError(f"There is no folder {quoted(path.parent)}.")
+        if path.exists() and os.path.exists(file) and path.samefile(file):
+            raise InputError(f"{quoted(path)} is the input file. Write to another name.")
+
+
+def _logs(series: Any, data: Any) -> Any:
+    import numpy as np
+
+    if (wrong := np.flatnonzero(series.values <= 0)).size:
+        where, value = data.where(series.rows[wrong[0]]), series.values[wrong[0]]
+        raise InputError(f"{where}: --log needs positive values, but this one is {value:g}.")
+    return np.log(series.values)
+
+
+def _report(result: Any, windows: Any, as_json: bool, csv: Path | None) -> None:
+    from jdiff.diffusion.comparison.wording import rolling_table
+    from jdiff.text import write_csv
+
+    if as_json:
+        document = result.to_dict()
+        if windows is not None:
+            document["rolling"] = windows.reset_index().to_dict("records")
+        print_json(document)
+    else:
+        show(result)
+        if windows is not None:
+            show(f"\n{rolling_table(windows, result.assumptions.models)}")
+    if csv is not None:
+        write_csv(result.to_frame() if windows is None else windows, csv)
+        note(f"Saved {csv}")

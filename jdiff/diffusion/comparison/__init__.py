@@ -1,0 +1,1 @@
+"""`compare`: four models for real series, whose α, σ and level are unknown."""

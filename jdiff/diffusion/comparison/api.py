@@ -1,0 +1,118 @@
+"""`compare`: options in, a result out."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jdiff.diffusion.comparison.assumptions import MODELS, Assumptions
+from jdiff.diffusion.comparison.evidence import weigh
+from jdiff.diffusion.comparison.panel import gather
+from jdiff.diffusion.comparison.result import Comparison
+from jdiff.diffusion.comparison.series import Observations
+from jdiff.diffusion.likelihood import Normal
+from jdiff.errors import InputError
+from jdiff.precision import in_float64, is_traced
+from jdiff.timeaxis import elapsed
+
+
+@in_float64
+def compare(
+    values: Any,
+    times: Any = None,
+    plain: bool = False,
+    *,
+    half_life: tuple[Any, Any] | None = None,
+    models: Sequence[str] | Mapping[str, Any] = MODELS,
+    method: str | None = None,
+    prior: Any = None,
+    clock: str | None = None,
+    **assumed: Any,
+) -> Any:
+    """Is a series a random walk, drifting, or reverting?
+
+    Weighs `brownian`, `drift`, `mean_reverting` (around a line) and `stationary` (around a level).
+    The answer does not depend on the units or the origin of time or of the values.
+
+    Args:
+        values: one series (an array or a pandas Series) or many: a (series, time) array, a
+            DataFrame with a column a series, or a list or dict of series. NaN marks a gap.
+        times: numbers, dates or periods, in any order; shared, or one set for each series. They
+            default to the pandas index, or else to 0, 1, 2, ... Dates are counted in days;
+            monthly, quarterly and yearly periods in years.
+        plain: assume a clean diffusion. By default, measurement noise, momentum, changing
+            volatility, a far start and a second clock are allowed for.
+        half_life: the (shortest, longest) half-life to consider; either may be None.
+        models: the models to compare, or a prior weight for each.
+        method: "intrinsic", "fractional" or "conventional", for `drift` against `brownian`.
+        prior: the conventional method's normal prior for the drift, as (mean, sd).
+        clock: "elapsed" or "observations". By default the data choose.
+        assumed: `alpha`, `sigma` or `level` to fix it, or any other field of `Assumptions`.
+
+    Returns:
+        A `Comparison`. Under jit, vmap or grad it is the `Evidence` of `weigh`, which has the
+        same `log_bayes_factor` and `probability`.
+
+    Raises:
+        InputError: for bad input, or for a lone series that is too short, constant or an exact
+            line. Among many, such a series gets a `status` and NaN, and the rest go on.
+    """
+    if half_life is not None:
+        assumed["shortest_half_life"], assumed["longest_half_life"] = _pair("half_life", half_life)
+    if prior is not None:
+        moments = (prior.loc, prior.scale) if hasattr(prior, "scale") else _pair("prior", prior)
+        prior = Normal(*(_number("prior", x) for x in moments))
+    if not isinstance(models, Mapping):
+        names = [models] if isinstance(models, str) else models
+        models = {name: 1 / len(names) for name in names}
+    assumptions = Assumptions(
+        model_prior={name: _number(name, weight) for name, weight in models.items()},
+        prior=prior,
+        plain=bool(plain),
+        method=method or ("intrinsic" if prior is None else "conventional"),
+        clock=clock,
+        **{name: _number(name, x) for name, x in assumed.items() if x is not None},
+    )
+    if any(isinstance(x, jax.core.Tracer) for x in (values, times)) or _under_trace(assumptions):
+        return _compare_traced(values, times, assumptions)
+    return Comparison.of(gather(values, times), assumptions)
+
+
+def _under_trace(assumptions: Assumptions) -> bool:
+    """Under jit even constants are traced, and nothing can be brought back to the host."""
+    return is_traced((assumptions, jax.lax.stop_gradient(np.float64(0))))
+
+
+def _pair(name: str, pair: Any) -> Any:
+    if not isinstance(pair, tuple | list | np.ndarray | jax.Array) or len(pair) != 2:
+        raise InputError(f"{name} must be a pair of numbers, not {pair!r}.")
+    return pair
+
+
+def _number(name: str, x: Any) -> Any:
+    if is_traced(x) and jnp.ndim(x) == 0:
+        return jnp.asarray(x, float)
+    if isinstance(x, numbers.Real) or (np.ndim(x) == 0 and np.asarray(x).dtype.kind in "iuf"):
+        return float(x)
+    raise InputError(f"{name} must be one number, not {x!r}.")
+
+
+def _compare_traced(values: Any, times: Any, assumptions: Assumptions) -> Any:
+    if not isinstance(values, jax.Array):
+        times = (
+            getattr(values, "index", None) if times is None and hasattr(values, "iloc") else times
+        )
+        values = np.asarray(values).T if hasattr(values, "iloc") else np.asarray(values)
+    if times is not None and not is_traced(times):
+        times = elapsed(times).values
+
+    def one(values: Any, times: Any) -> Any:
+        return weigh(Observations.of(values, times), assumptions)
+
+    if values.ndim == 1:
+        return one(values, times)
+    times = None if times is None else jnp.broadcast_to(times, values.shape)
+    return jax.lax.map(lambda row: one(*row), (values, times))

@@ -1,0 +1,225 @@
+"""One pass over a series for each way in which real data depart from a clean diffusion.
+
+At a rate α, the series is a line plus an Ornstein–Uhlenbeck deviation u. With ρ = exp(−αΔ), its
+shocks are y − θt − g·d for three columns:
+
+    y = X_k − ρX_{k−1}      t = t_k − ρt_{k−1}      d = (1 − ρ)/α
+
+where g is α times the line's height above the first value, which stays finite as α → 0.
+Each blemish whitens the columns in its own way and returns their products. It takes rates along
+the last axis and, along the first, its own parameter as a position from 0 to 1 in its prior.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jdiff.diffusion.comparison.series import UNROLL, Series, Steps
+from jdiff.diffusion.decay import reversion
+
+NOISE_RATIOS = (0.05, 20.0)  # noise variance over a mean step's; log-uniform
+CORRELATIONS = (0.1, 0.9)  # of successive shocks; uniform
+LOG_VARIANCE_CHANGE = 6.0  # from the first step to the last; uniform, either way
+
+Rates = Float[Array, " rates"]
+Positions = Float[Array, "positions 1"]
+
+
+class Sums(NamedTuple):
+    """Products of the whitened columns, at σ = 1, with shape (positions, rates)."""
+
+    yy: Any
+    yt: Any
+    yd: Any
+    tt: Any
+    td: Any
+    dd: Any
+    log_determinant: Any
+    start_spread: Any = 1.0  # the stationary variance of u, over 1/2α
+    # With noise, u at the first time is known only to this variance, and is offset by
+    # start_y − θ·start_t − g·start_d from the first value's distance to the line.
+    start_noise: Any = 0.0
+    start_y: Any = 0.0
+    start_t: Any = 0.0
+    start_d: Any = 0.0
+
+
+def _columns(steps: Steps, alpha: Rates) -> tuple[list[Array], Array, Array]:
+    """The columns y, t and d, then ρ and the shock's variance, as (steps, rates)."""
+    length, change, value, time, _ = (x[:, None] for x in steps)
+    pull, variance, _ = reversion(alpha, length)
+    columns = [change + pull * value, length + pull * time, variance / (1 - pull / 2)]
+    return columns, 1 - pull, variance
+
+
+def _rows(series: Series, steps: Steps, alpha: Rates) -> tuple[list[Array], Array]:
+    """What to multiply, and the log variances' total.
+
+    With equal steps the columns are the same mix of four features at every step, so the features
+    are multiplied once, and each rate then costs nothing that grows with the series.
+    """
+    used = steps.used[:, None]
+    if series.times is None:
+        rows = [x[:, None] * used for x in (steps.change, steps.value, steps.used, steps.time)]
+        return rows, jnp.zeros(1)
+    columns, _, variance = _columns(steps, alpha)
+    whitened = [column * (used * jax.lax.rsqrt(variance)) for column in columns]
+    # Logs are slow, so take one for every few variances.
+    grouped = jnp.where(used > 0, variance, 1).reshape(min(UNROLL, used.size), -1, alpha.size)
+    return whitened, jnp.log(functools.reduce(jnp.multiply, grouped)).sum(axis=0)
+
+
+def _products(rows: list[Array], others: list[Array] | None = None) -> Array:
+    """The upper triangle of rows·rowsᵀ, or of rows·othersᵀ plus its transpose."""
+    pairs = zip(*np.triu_indices(len(rows)), strict=True)
+    if others is None:
+        return jnp.stack([rows[i] * rows[j] for i, j in pairs])
+    return jnp.stack([rows[i] * others[j] + others[i] * rows[j] for i, j in pairs])
+
+
+def _nothing(series: Series, alpha: Rates, *middle: int) -> tuple[Array, Array]:
+    pairs, rates = (10, 1) if series.times is None else (6, alpha.size)
+    return jnp.zeros((pairs, *middle, rates)), jnp.zeros(rates)
+
+
+def _finish(series: Series, alpha: Rates, products: Array, log_determinant: Array) -> Sums:
+    if series.times is not None:
+        return Sums(*products, log_determinant)  # type: ignore[call-arg]
+    zz, zx, z1, zt, xx, x1, xt, ones, t1, tt = products
+    pull, variance, _ = reversion(alpha, 1.0)
+    d = variance / (1 - pull / 2)
+    mixed = [
+        zz + pull * (2 * zx + pull * xx),
+        z1 + pull * (zt + x1 + pull * xt),
+        d * (z1 + pull * x1),
+        ones + pull * (2 * t1 + pull * tt),
+        d * (ones + pull * t1),
+        d * d * ones,
+    ]
+    total = log_determinant + series.count * jnp.log(variance)
+    return Sums(*(x / variance for x in mixed), total)  # type: ignore[call-arg]
+
+
+def clean_products(series: Series, alpha: Rates) -> tuple[Array, Array]:
+    """The pass behind `clean`. With equal steps it does not depend on `alpha`."""
+
+    def add(total: tuple[Array, Array], steps: Steps, first: Any) -> tuple[Array, Array]:
+        rows, log_variances = _rows(series, steps, alpha)
+        return total[0] + _products(rows).sum(axis=1, keepdims=True), total[1] + log_variances
+
+    return series.fold(add, _nothing(series, alpha, 1))
+
+
+def clean(
+    series: Series, alpha: Rates, position: Positions, products: tuple[Array, Array] | None = None
+) -> Sums:
+    """No blemish. `products` are those of `clean_products`, where they are already known."""
+    return _finish(series, alpha, *(products or clean_products(series, alpha)))
+
+
+def momentum(series: Series, alpha: Rates, position: Positions) -> Sums:
+    """The standardised shocks are a stationary AR(1), whose long-run variance is σ²."""
+    phi = correlation(position)
+
+    def add(total: Any, steps: Steps, first: Any) -> Any:
+        products, log_determinant, before = total
+        rows, log_variances = _rows(series, steps, alpha)
+        lagged = [jnp.concatenate([b, row[:-1]]) for b, row in zip(before, rows, strict=True)]
+        index = (first + jnp.arange(steps.used.size))[:, None]
+        at_an_end = (index == 0) | (index == series.count - 1)
+        squares = _products(rows)
+        terms = [squares, _products(rows, lagged), jnp.where(at_an_end, 0, squares)]
+        products += jnp.stack([term.sum(axis=1) for term in terms], axis=1)
+        return products, log_determinant + log_variances, [row[-1:] for row in rows]
+
+    products, log_determinant = _nothing(series, alpha, 3)
+    before = [log_determinant[None]] * (4 if series.times is None else 3)
+    products, log_determinant, _ = series.fold(add, (products, log_determinant, before))
+    whole, lagged, inner = jnp.split(products, 3, axis=1)
+    whitened = (whole - phi * lagged + phi**2 * inner) / (1 - phi) ** 2
+    log_determinant += 2 * series.count * jnp.log1p(-phi) - jnp.log1p(-(phi**2))
+    rho = jnp.exp(-alpha)
+    spread = (1 - phi) / (1 + phi) * (1 + phi * rho) / (1 - phi * rho)
+    return _finish(series, alpha, whitened, log_determinant)._replace(start_spread=spread)
+
+
+def volatility(series: Series, alpha: Rates, position: Positions) -> Sums:
+    """The shocks' log variance changes steadily, and σ is their size halfway through."""
+    change = log_variance_change(position)
+
+    def add(total: tuple[Array, Array], steps: Steps, first: Any) -> tuple[Array, Array]:
+        rows, log_variances = _rows(series, steps, alpha)
+        share = jnp.minimum((first + 0.5 + jnp.arange(steps.used.size)) / series.count, 1)
+        weighted = jnp.einsum("ps,csr->cpr", jnp.exp(change * (0.5 - share)), _products(rows))
+        return total[0] + weighted, total[1] + log_variances
+
+    sums = _finish(series, alpha, *series.fold(add, _nothing(series, alpha, position.size)))
+    return sums._replace(start_spread=jnp.exp(-change / 2))
+
+
+def noise(series: Series, alpha: Rates, position: Positions) -> Sums:
+    """Every value carries independent noise.
+
+    This is an information filter, run from the last value to the first. So it needs no law for
+    the start, and one pass serves every start and a given level.
+    """
+    ratio = noise_ratio(position)
+
+    def absorb(state: Any, inputs: Any) -> tuple[Any, None]:
+        uncertainty, offsets, products, log_determinant = state
+        determinant = 1.0
+        for k in reversed(range(UNROLL)):
+            *columns, rho, variance, used = (x[k] for x in inputs)
+            precision = used / (uncertainty + variance + rho * rho * ratio)
+            errors = [column + offset for column, offset in zip(columns, offsets, strict=True)]
+            pairs = zip(products, *np.triu_indices(3), strict=True)
+            products = [total + errors[i] * precision * errors[j] for total, i, j in pairs]
+            gain = rho * ratio * precision
+            offsets = [gain * error for error in errors]
+            uncertainty = ratio - rho * ratio * gain
+            determinant *= precision + (1 - used)
+        return (uncertainty, offsets, products, log_determinant - jnp.log(determinant)), None
+
+    def add(state: Any, steps: Steps, first: Any) -> Any:
+        columns, rho, variance = _columns(steps, alpha)
+        inputs = [
+            jnp.broadcast_to(x, (steps.used.size, x.shape[1])).reshape(-1, UNROLL, x.shape[1])
+            for x in (*columns, rho, variance, steps.used[:, None])
+        ]
+        return jax.lax.scan(absorb, state, inputs, reverse=True)[0]
+
+    zero = jnp.zeros((position.size, alpha.size))
+    state = series.fold(add, (zero + ratio, [zero] * 3, [zero] * 6, zero), reverse=True)
+    uncertainty, offsets, products, log_determinant = state
+    return Sums(*products, log_determinant, 1.0, uncertainty, *offsets)  # type: ignore[call-arg]
+
+
+def correlation(position: Any) -> Any:
+    return CORRELATIONS[0] + (CORRELATIONS[1] - CORRELATIONS[0]) * position
+
+
+def log_variance_change(position: Any) -> Any:
+    return LOG_VARIANCE_CHANGE * (2 * position - 1)
+
+
+def noise_ratio(position: Any) -> Any:
+    return NOISE_RATIOS[0] * (NOISE_RATIOS[1] / NOISE_RATIOS[0]) ** position
+
+
+def blemished_sums(
+    index: Array | None, series: Series, alpha: Rates, position: Positions, products: Any
+) -> Sums:
+    """The sums under the blemish at `index` in `BLEMISHES`, or under none."""
+
+    def branch(blemish: Any) -> Sums:
+        shape = (position.size, alpha.size)
+        return Sums(*(jnp.broadcast_to(x, shape) for x in blemish(series, alpha, position)))
+
+    if index is None:
+        return clean(series, alpha, position, products)
+    blemishes = (functools.partial(clean, products=products), momentum, volatility, noise)
+    return jax.lax.switch(index, [functools.partial(branch, each) for each in blemishes])

@@ -1,0 +1,346 @@
+"""The comparison itself, as one JAX function of the data and the assumptions."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import gammaln, logsumexp
+from jaxtyping import Array
+
+from jdiff.diffusion.comparison import blemishes, marginals
+from jdiff.diffusion.comparison.assumptions import (
+    BLEMISHES,
+    CLOCKS,
+    DEFAULT_WEIGHTS,
+    MODELS,
+    Assumptions,
+)
+from jdiff.diffusion.comparison.marginals import FAR_WIDTHS, Known
+from jdiff.diffusion.comparison.quadrature import Integrals, Rule, integrate
+from jdiff.diffusion.comparison.series import Observations, Series
+from jdiff.diffusion.likelihood import Normal
+from jdiff.diffusion.training import TrainingFactors, log_training_factor
+
+STATUSES = (
+    "ok",
+    "fewer than 4 points",
+    "constant",
+    "an exact line",
+    "no half-life in the range",
+    "training fraction out of range",
+    "numerical failure",
+)
+# A start far from the line must have died out well within the series, or any trend would do.
+FAR_START_CAP = 1 / 5
+
+_PLAIN = Rule(nodes=(1, 32), fine=(1, 64), tolerance=2e-5)
+_MIXED = Rule(nodes=(8, 20), fine=(24, 40), tolerance=0.02)
+_ONE_RATE = Rule(nodes=(16, 1), fine=(48, 1), tolerance=2e-3)
+_SINGLE = Rule(nodes=(1, 1), fine=(1, 1), tolerance=1.0)
+
+
+class Posterior(NamedTuple):
+    """What intervals are made from. The integrals are by (blemish, drifts, start)."""
+
+    walks: Integrals
+    reverting: Integrals
+    shares: Any  # by (model, blemish, start)
+    far_reach: Any
+    scale: Any
+    step: Any
+
+
+class Evidence(NamedTuple):
+    """The outcome for one series. Numbers are NaN unless `status` is 0."""
+
+    log_bayes_factor: dict[str, Array]  # against "brownian"
+    probability: dict[str, Array]
+    blemish_probability: Array  # in the order of BLEMISHES
+    far_start_probability: Array
+    clock: Array  # an index of CLOCKS
+    half_life_range: Array
+    error: Array  # the quadrature's own, cautious estimate for the log factors
+    status: Array  # an index of STATUSES
+    posterior: Posterior | None
+
+
+class _Problem(NamedTuple):
+    """A series and the assumptions, in the series' units."""
+
+    series: Series
+    products: Any
+    known: Known
+    log_half_lives: Array
+    training: Any  # τ, b or the prior, as the method needs
+    blemish: Any = None
+
+
+def weigh(data: Observations, assumptions: Assumptions, *, detailed: bool = False) -> Evidence:
+    """Weigh the models on one series. It works under jit, vmap and grad, and needs float64.
+
+    Args:
+        data: from `Observations.of(values, times)`.
+        detailed: also return the tables from which intervals are made.
+    """
+    if data.times is None or assumptions.plain or assumptions.clock is not None:
+        return _weigh_on_clock(data, assumptions, detailed, assumptions.clock == CLOCKS[1])[0]
+    on_clock = functools.partial(_weigh_on_clock, data, assumptions, detailed)
+    both, totals = jax.lax.map(on_clock, np.array([False, True]))
+    # Equal steps make the clocks agree, up to rounding. What has no answer on one has none.
+    second = (totals[1] > totals[0] + 1e-6) | (both.status[1] == 3) & (both.status[0] == 0)
+    return jax.tree.map(lambda x: jnp.where(second, x[1], x[0]), both)
+
+
+def spell_out(data: Observations, assumptions: Assumptions) -> Assumptions:
+    """The same assumptions, with the clock and every default that applies to `data` filled in.
+
+    That makes each of them a leaf, in which `weigh` can be differentiated.
+    """
+    evidence = jax.jit(weigh)(data, assumptions)
+    changes: dict[str, Any] = {"clock": CLOCKS[int(evidence.clock)]}
+    if assumptions.alpha is None:
+        shortest, longest = np.asarray(evidence.half_life_range).tolist()
+        changes |= {"shortest_half_life": shortest, "longest_half_life": longest}
+    if assumptions.uses_training_time and assumptions.b is assumptions.training_time is None:
+        changes["training_time"] = float(data.duration / data.count)
+    if not assumptions.plain:
+        changes |= {name: assumptions.weight(name) for name in DEFAULT_WEIGHTS}
+    return assumptions.replace(**changes)
+
+
+def _weigh_on_clock(
+    data: Observations, assumptions: Assumptions, detailed: bool, by_observation: Any
+) -> tuple[Evidence, Array]:
+    """The evidence, and the log density of the data by which the clocks are compared."""
+    problem = _pose(data, assumptions, by_observation)
+    series = problem.series
+    start_weights, reach = _starts(problem, assumptions)
+    weights = _blemish_weights(assumptions)
+    walks, reverting = _integrate_all(problem, assumptions, detailed, weights, start_weights, reach)
+
+    walk_totals, walk_shares = _mix(walks.log_value, weights[:, None])
+    reverting_totals, reverting_shares = _mix(
+        reverting.log_value, weights[:, None] * start_weights / reach
+    )
+    drift = _log_drift_factor(problem, assumptions, walk_totals)
+    log_factors = jnp.stack(
+        [
+            jnp.zeros(()),
+            drift,
+            drift + reverting_totals[1] - walk_totals[1],
+            reverting_totals[0] - walk_totals[0],
+        ]
+    )
+    priors = jnp.stack([assumptions.model_prior.get(name, 0.0) for name in MODELS])
+    (log_total,), probabilities = _mix(log_factors[:, None, None], priors[:, None])
+    probabilities = probabilities.ravel()
+
+    unused_starts = ((0, 0), (0, 0), (0, len(reach) - 1))
+    shares = jnp.concatenate(
+        [jnp.pad(walk_shares[:, :2], unused_starts), reverting_shares[:, ::-1]], 1
+    )
+    shares = shares.swapaxes(0, 1)
+    overall = (probabilities[:, None, None] * shares).sum(axis=0)
+    errors = [(walk_shares * walks.error), (reverting_shares * reverting.error)]
+    status = _status(data, problem, assumptions, log_factors)
+    log_factors, probabilities, overall = (
+        jnp.where(status == 0, x, jnp.nan) for x in (log_factors, probabilities, overall)
+    )
+    posterior = Posterior(walks, reverting, shares, reach[-1], series.scale, series.step)
+    evidence = Evidence(
+        log_bayes_factor={name: log_factors[MODELS.index(name)] for name in assumptions.models},
+        probability={name: probabilities[MODELS.index(name)] for name in assumptions.models},
+        blemish_probability=jnp.pad(overall.sum(axis=1), (0, len(BLEMISHES) - len(weights))),
+        far_start_probability=overall[:, 1:].sum(),
+        clock=jnp.asarray(by_observation, int),
+        half_life_range=jnp.exp(problem.log_half_lives) * series.step,
+        error=sum(error.sum(axis=(0, 2)).max() for error in errors),
+        status=status,
+        posterior=posterior if detailed else None,
+    )
+    return evidence, log_total + walk_totals[0] - series.count * jnp.log(series.scale)
+
+
+def _pose(data: Observations, assumptions: Assumptions, by_observation: Any) -> _Problem:
+    series = Series.of(data, by_observation)
+    scale, step, given = series.scale, series.step, assumptions
+    sigma = None if given.sigma is None else given.sigma * jnp.sqrt(step) / scale
+    level = None if given.level is None else (given.level - data.values[0]) / scale
+    shortest, longest = given.shortest_half_life, given.longest_half_life
+    if given.alpha is not None:
+        shortest = longest = math.log(2) / given.alpha
+    if shortest is None:
+        shortest = jnp.where(by_observation, step, data.median_step) / 4
+    half_lives = jnp.stack([shortest, data.duration if longest is None else longest])
+
+    training = 1.0 if given.training_time is None else given.training_time / step
+    if given.prior is not None:
+        training = Normal(given.prior.loc * step / scale, given.prior.scale * step / scale)
+    elif given.method == "fractional":
+        unknowns = 2 if sigma is None else 1
+        training = unknowns * training / series.count if given.b is None else given.b
+    products = blemishes.clean_products(series, jnp.ones(1)) if series.times is None else None
+    known = Known(series.count, series.trend, sigma, level)
+    return _Problem(series, products, known, jnp.log(half_lives / step), training)
+
+
+def _starts(problem: _Problem, assumptions: Assumptions) -> tuple[Array, Array]:
+    """Each start's prior weight, and the share of the half-life range in which it is allowed."""
+    if assumptions.plain or assumptions.level is not None:
+        return jnp.ones(1), jnp.ones(1)
+    shortest, longest = problem.log_half_lives
+    room = jnp.log(FAR_START_CAP * problem.series.count) - shortest
+    allowed = room > 1e-9
+    reach = jnp.ones(())
+    if assumptions.alpha is None:
+        reach = jnp.where(allowed, jnp.minimum(room / (longest - shortest), 1), 1)
+    weight = jnp.where(allowed, assumptions.weight("far_start_weight"), 0)
+    return jnp.stack([1 - weight, weight]), jnp.stack([1, reach])
+
+
+def _blemish_weights(assumptions: Assumptions) -> Array:
+    if assumptions.plain:
+        return jnp.ones(1)
+    weights = [assumptions.weight(f"{name}_weight") for name in BLEMISHES[1:]]
+    return jnp.stack([jnp.maximum(1 - sum(weights), 0.0), *weights])
+
+
+def _mix(log_values: Array, weights: Array) -> tuple[Array, Array]:
+    """Each group's log total over (blemish, group, start), and the parts' shares in it.
+
+    Weights stay out of the log, so that a weight of 0 has a gradient too.
+    """
+    weights = weights[:, None, :]
+    highest = jnp.where(weights > 0, log_values, -jnp.inf).max(axis=(0, 2), keepdims=True)
+    highest = jax.lax.stop_gradient(highest)
+    terms = weights * jnp.exp(jnp.minimum(log_values - highest, 600))
+    total = terms.sum(axis=(0, 2), keepdims=True)
+    return (highest + jnp.log(total)).ravel(), terms / total
+
+
+def _integrate_all(
+    problem: _Problem,
+    assumptions: Assumptions,
+    detailed: bool,
+    weights: Array,
+    start_weights: Array,
+    reach: Array,
+) -> tuple[Integrals, Integrals]:
+    """The integrals of the two walks and of the two reverting models, under each blemish."""
+    trains = assumptions.method != "intrinsic" or assumptions.sigma is None
+    walk_groups = 2 + trains + (assumptions.method == "fractional")
+    walk_table = functools.partial(_walk_table, assumptions.method, detailed)
+    reverting_table = functools.partial(_reverting_table, len(reach) > 1, detailed)
+    one_rate = _SINGLE if assumptions.plain else _ONE_RATE
+    rule = (_PLAIN if assumptions.plain else _MIXED) if assumptions.alpha is None else one_rate
+
+    def add(rests: Any, inputs: Any) -> Any:
+        blemish, weight = inputs
+        posed, log_weight = problem._replace(blemish=blemish), jnp.log(weight)
+        log_weights = [log_weight[None], log_weight + jnp.log(start_weights / reach)]
+        log_weights = jax.lax.stop_gradient(log_weights)
+        found = (
+            integrate(walk_table, one_rate, posed, jnp.ones(1), log_weights[0], rests[0]),
+            integrate(reverting_table, rule, posed, reach, log_weights[1], rests[1]),
+        )
+        rests = [
+            jnp.maximum(rest, (each.log_value - each.error + log_weight).max(axis=1))
+            for rest, each, log_weight in zip(rests, found, log_weights, strict=True)
+        ]
+        return jax.lax.stop_gradient(rests), found
+
+    rests = [jnp.full(groups, -jnp.inf) for groups in (walk_groups, 2)]
+    weights = jax.lax.stop_gradient(weights)
+    if assumptions.plain:
+        return jax.tree.map(lambda x: x[None], add(rests, (None, weights[0]))[1])
+    return jax.lax.scan(add, rests, (np.arange(len(BLEMISHES)), weights))[1]
+
+
+def _sums(problem: _Problem, alpha: Array, positions: Array) -> blemishes.Sums:
+    return blemishes.blemished_sums(
+        problem.blemish, problem.series, alpha, positions[:, None], problem.products
+    )
+
+
+def _stack(channels: list[Any]) -> Array:
+    return jnp.stack(jnp.broadcast_arrays(*channels), axis=-3)
+
+
+def _walk_table(
+    method: str, detailed: bool, problem: _Problem, positions: Array, _: Array
+) -> Array:
+    """Groups: no drift, a flat drift, then the marginals that the method's correction needs."""
+    known, training = problem.known, problem.training
+    fit = marginals.walk_fit(_sums(problem, jnp.zeros(1), positions), known)
+    logs = [marginals.log_flat_marginal(fit, drifts, known) for drifts in (False, True)]
+    if method == "fractional":
+        logs += [marginals.log_flat_marginal(fit, d, known, training) for d in (False, True)]
+    elif method == "conventional":
+        logs.append(marginals.log_conventional_marginal(fit, known, training))
+    elif known.sigma is None:
+        logs.append(marginals.log_intrinsic_marginal(fit, known, training))
+    rest = [marginals.describe(fit, drifts, 1.0) if detailed else [] for drifts in (False, True)]
+    return jnp.stack([_stack([log, *rest[min(i, 1)]]) for i, log in enumerate(logs)])[:, None]
+
+
+def _reverting_table(
+    far_start: bool, detailed: bool, problem: _Problem, positions: Array, places: Array
+) -> Array:
+    """Groups: no drift, a flat drift. Parts: the stationary start, and a far one."""
+    shortest, longest = problem.log_half_lives
+    alpha = math.log(2) * jnp.exp(-shortest - places * (longest - shortest))
+    widths = np.array([1.0, *(FAR_WIDTHS if far_start else ())])[:, None, None]
+    fit = marginals.reverting_fit(_sums(problem, alpha, positions), alpha, widths, problem.known)
+    groups = []
+    for drifts in (False, True):
+        log = marginals.log_flat_marginal(fit, drifts, problem.known)
+        table = _stack([log, *(marginals.describe(fit, drifts, alpha) if detailed else [])])
+        if far_start:
+            total = logsumexp(log[1:], axis=0)
+            others = (jnp.exp(log[1:] - total)[:, None] * table[1:, 1:]).sum(axis=0)
+            far = jnp.concatenate([total[None] - math.log(len(FAR_WIDTHS)), others])
+            table = jnp.stack([table[0], far])
+        groups.append(table)
+    return jnp.stack(groups)
+
+
+def _log_drift_factor(problem: _Problem, assumptions: Assumptions, totals: Array) -> Array:
+    """`drift` against `brownian`, from the totals of `_walk_table`'s groups."""
+    count, trend, sigma, _ = problem.known
+    if assumptions.method == "fractional":
+        factor = totals[1] - totals[0] + totals[2] - totals[3]
+        if sigma is None:
+            degrees = jnp.stack([count, problem.training * count])
+            left_out = gammaln((degrees - 1) / 2) - gammaln(degrees / 2)
+            factor += left_out[0] - left_out[1]
+        return factor
+    if assumptions.method == "conventional" or sigma is None:
+        return totals[2] - totals[0]
+    steps = problem.series.steps()
+    increments = steps.change + trend * steps.length
+    factors = log_training_factor(increments, steps.length, steps.length, sigma)
+    return totals[1] - totals[0] + TrainingFactors(factors, steps.used.at[0].set(0)).mean().value
+
+
+def _status(
+    data: Observations, problem: _Problem, assumptions: Assumptions, log_factors: Array
+) -> Array:
+    straight = problem.series.scale <= data.resolution
+    shortest, longest = problem.log_half_lives
+    untrained: Any = False
+    if assumptions.method == "fractional":
+        b = problem.training
+        untrained = (b > 1) | (b * data.count <= (1 if assumptions.sigma is None else 0))
+    faults = [
+        data.count < 3,
+        straight & (jnp.abs(data.values[-1] - data.values[0]) <= data.resolution),
+        straight,
+        (shortest >= longest) & (assumptions.alpha is None),
+        untrained,
+        ~jnp.isfinite(log_factors).all(),
+    ]
+    found = jnp.stack(faults)
+    return jnp.where(found.any(), found.argmax() + 1, 0)

@@ -1,0 +1,235 @@
+"""Integrals of sharp, positive functions over the unit square, from few evaluations.
+
+However sharp a likelihood is, its log is smooth. So the log is evaluated on a small Chebyshev grid
+and interpolated, and the interpolant's exponential is summed on a finer Gauss–Legendre grid.
+Where either grid falls short, both move in on the box that holds the mass, and try again.
+
+Several integrands, laid out as (groups, parts), share each evaluation while their boxes agree.
+Only each group's weighted total has to be accurate, so negligible parts are left rough.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+from numpy.polynomial import chebyshev, legendre
+
+_MOST_ROUNDS = 60
+_SHARED_SLACK = 1.35  # a shared box may be this much wider than an integrand's own
+_USEFUL_SHRINKAGE = 0.9
+
+# (arguments, rows, columns) -> (groups, parts, channels, rows, columns). Channel 0 is the log
+# integrand; any others are only carried along.
+Integrand = Callable[[Any, Array, Array], Array]
+Boxes = Float[Array, "groups parts 2 2"]  # by axis, then (low, high)
+
+
+class Rule(NamedTuple):
+    """Grid sizes as (rows, columns). An axis of size 1 is not integrated over."""
+
+    nodes: tuple[int, int]
+    fine: tuple[int, int]
+    tolerance: float  # for the estimated error of a group's log total
+
+
+class Integrals(NamedTuple):
+    log_value: Float[Array, "groups parts"]
+    error: Float[Array, "groups parts"]  # an estimate, on the high side
+    window: Boxes  # where the mass is
+    support: Boxes  # where `table` was evaluated
+    table: Float[Array, "groups parts channels rows columns"]
+
+
+def chebyshev_nodes(size: int) -> np.ndarray:
+    return (1 + chebyshev.chebpts1(size)) / 2
+
+
+def to_coefficients(size: int) -> np.ndarray:
+    """The matrix that turns values at the nodes into Chebyshev coefficients."""
+    return np.linalg.inv(chebyshev.chebvander(chebyshev.chebpts1(size), size - 1))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def integrate(
+    integrand: Integrand,
+    rule: Rule,
+    arguments: Any,
+    reach: Float[Array, " parts"],
+    log_weights: Float[Array, " parts"],
+    log_rest: Float[Array, " groups"],
+) -> Integrals:
+    """Integrate over rows from 0 to 1 and columns from 0 to `reach`.
+
+    `log_weights` and `log_rest`, what each group's total holds besides, only steer the effort.
+    """
+    return _search(integrand, rule, arguments, reach, log_weights, log_rest)[0]
+
+
+@integrate.defjvp
+def _integrate_jvp(integrand: Integrand, rule: Rule, primals: Any, tangents: Any) -> Any:
+    """Boxes lie on a lattice, so they are locally constant: differentiate the sums over them."""
+    found, summed = _search(integrand, rule, *jax.lax.stop_gradient(primals))
+    supports = found.support.reshape(-1, 2, 2)
+    same = (supports[:, None] == supports).all(axis=(2, 3))
+    is_first = same.argmax(axis=1) == jnp.arange(len(same))
+
+    def log_values(arguments: Any, reach: Array) -> Array:
+        def visit(table: Array, inputs: Any) -> tuple[Array, None]:
+            support, sharers, needed = inputs
+
+            def fill() -> Array:
+                values = _evaluate(integrand, rule, arguments, support)[:, :, 0]
+                return jnp.where(sharers.reshape(*table.shape[:2], 1, 1), values, table)
+
+            return jax.lax.cond(needed, fill, lambda: table), None
+
+        empty = jnp.zeros_like(found.table[:, :, 0])
+        table, _ = jax.lax.scan(jax.checkpoint(visit), empty, (supports, same, is_first))
+        return _sum(rule, table, found.support, _within(summed, reach)).log_value
+
+    value, tangent = jax.jvp(log_values, primals[:2], tangents[:2])
+    zeros = jax.tree.map(jnp.zeros_like, found)
+    return found._replace(log_value=value), zeros._replace(log_value=tangent)
+
+
+def _evaluate(integrand: Integrand, rule: Rule, arguments: Any, box: Array) -> Array:
+    rows, columns = (
+        box[axis, 0] + (box[axis, 1] - box[axis, 0]) * chebyshev_nodes(size)
+        for axis, size in enumerate(rule.nodes)
+    )
+    return integrand(arguments, rows, columns)
+
+
+def _within(boxes: Boxes, reach: Array) -> Boxes:
+    limits = jnp.stack([jnp.ones_like(reach), reach], axis=-1)[..., None]
+    return jnp.where(boxes < limits, boxes, limits)
+
+
+class _Sum(NamedTuple):
+    log_value: Array
+    error: Array
+    slack: Array  # how far above the grid's highest value the true peak could lie
+    mass: Boxes
+
+
+def _sum(rule: Rule, table: Array, support: Boxes, window: Boxes) -> _Sum:
+    width = window[..., 1] - window[..., 0]
+    values, error = table, jnp.zeros(table.shape[:2])
+    grids = [legendre.leggauss(size) for size in rule.fine]
+    for axis, (points, _) in enumerate(grids):
+        if rule.nodes[axis] > 1:
+            low, high = support[..., axis, :1], support[..., axis, 1:]
+            at = window[..., axis, :1] + width[..., axis, None] * (1 + points) / 2
+            values, tail = _interpolate(values, axis, 2 * (at - low) / (high - low) - 1)
+            error += tail
+
+    highest = jax.lax.stop_gradient(values.max(axis=(2, 3)))
+    weights = jnp.exp(values - highest[..., None, None]) * np.outer(*(w / 2 for _, w in grids))
+    total = weights.sum(axis=(2, 3))
+    log_value = highest + jnp.log(total * width[..., 0] * width[..., 1])
+
+    coarsest = min((size for size in rule.fine if size > 1), default=1)
+    slack = 4 * error + (highest - table.min(axis=(2, 3))) * 4 / coarsest**2
+    floor = highest - slack + np.log(rule.tolerance) - 6
+    sides = []
+    for axis, (points, _) in enumerate(grids):
+        if points.size == 1:
+            sides.append(window[..., axis, :])
+            continue
+        # The rule errs by 2·exp(−π/p²) on a normal curve whose top point holds a share p.
+        share = weights.max(axis=2 + axis).sum(axis=-1) / total
+        error += 2 * jnp.exp(-np.pi / share**2) + (share > 0.8)
+        held = values.max(axis=3 - axis) >= floor[..., None]
+        edges = np.concatenate([[0], (1 + points) / 2, [1]])
+        low, high = jnp.where(held, edges[:-2], 1).min(-1), jnp.where(held, edges[2:], 0).max(-1)
+        sides.append(window[..., axis, :1] + width[..., axis, None] * jnp.stack([low, high], -1))
+    return _Sum(log_value, error, slack, jnp.stack(sides, axis=-2))
+
+
+def _interpolate(values: Array, axis: int, at: Array) -> tuple[Array, Array]:
+    """Values at the nodes along rows (0) or columns (1), moved to `at`; and the likely error."""
+    size = values.shape[2 + axis]
+    coefficients = jnp.tensordot(to_coefficients(size), values, (1, 2 + axis))
+    x = jnp.expand_dims(at, 3 - axis)
+
+    def clenshaw(state: tuple[Array, Array], term: Array) -> tuple[tuple[Array, Array], None]:
+        return (term + 2 * x * state[0] - state[1], state[0]), None
+
+    terms = jnp.expand_dims(coefficients, 3 + axis)
+    zero = jnp.zeros(jnp.broadcast_shapes(terms.shape[1:], x.shape))
+    (last, before), _ = jax.lax.scan(clenshaw, (zero, zero), terms, reverse=True, unroll=True)
+    return last - x * before, jnp.abs(coefficients[-2:]).max(axis=(0, 3))
+
+
+def _snap(boxes: Boxes) -> Boxes:
+    """Widen to a lattice about a fiftieth as fine as the box."""
+    low, high = boxes[..., 0], boxes[..., 1]
+    cell = jnp.exp2(jnp.floor(jnp.log2(high - low)) - 5)
+    snapped = jnp.stack([jnp.floor(low / cell), jnp.ceil(high / cell)], axis=-1) * cell[..., None]
+    return jnp.minimum(snapped, 1)
+
+
+def _next_support(windows: Boxes, pending: Bool[Array, "groups parts"]) -> tuple[Array, Array]:
+    """A box around the first pending window and those much like it, and which those are."""
+    first = windows.reshape(-1, 2, 2)[pending.argmax()]
+    low, high = windows[..., 0], windows[..., 1]
+    hull = jnp.maximum(high, first[:, 1]) - jnp.minimum(low, first[:, 0])
+    narrower = jnp.minimum(high - low, first[:, 1] - first[:, 0])
+    active = pending & (hull <= _SHARED_SLACK * narrower).all(axis=-1)
+    low = jnp.where(active[..., None], low, 1).min(axis=(0, 1))
+    high = jnp.where(active[..., None], high, 0).max(axis=(0, 1))
+    return jnp.stack([low, high], axis=-1), active
+
+
+def _search(
+    integrand: Integrand,
+    rule: Rule,
+    arguments: Any,
+    reach: Array,
+    log_weights: Array,
+    log_rest: Array,
+) -> tuple[Integrals, Boxes]:
+    """The integrals, and the boxes over which they were last summed."""
+    evaluate = jax.jit(functools.partial(_evaluate, integrand, rule))
+    square = np.array([[0.0, 1.0], [0.0, 1.0]])
+    shape = evaluate.eval_shape(arguments, square).shape
+    whole, zero = jnp.broadcast_to(square, (*shape[:2], 2, 2)), jnp.zeros(shape[:2])
+    if rule.nodes == (1, 1):
+        table = evaluate(arguments, square)
+        return Integrals(table[:, :, 0, 0, 0] + jnp.log(reach), zero, whole, whole, table), whole
+
+    def refine(state: Any) -> Any:
+        found, summed, slack, pending, rounds = state
+        support, active = _next_support(found.window, pending)
+        table = evaluate(arguments, support)
+        supports = jnp.broadcast_to(support, whole.shape)
+        new = _sum(rule, table[:, :, 0], supports, _within(found.window, reach))
+        window = _snap(new.mass)
+        shrunk = (jnp.diff(window) < _USEFUL_SHRINKAGE * jnp.diff(found.window)).any(axis=(2, 3))
+        found, summed, slack, pending = jax.tree.map(
+            lambda new, old: jnp.where(jnp.expand_dims(active, range(2, new.ndim)), new, old),
+            (
+                Integrals(new.log_value, new.error, window, supports, table),
+                found.window,
+                new.slack,
+                shrunk,
+            ),
+            (found, summed, slack, pending),
+        )
+        weighted = found.log_value + log_weights
+        at_least = jnp.maximum((weighted - found.error).max(axis=1), log_rest)
+        rough = jnp.where(found.error > 1, slack + found.error, found.error)
+        share = jnp.exp(jnp.minimum(weighted + rough - at_least[:, None], 0))
+        return found, summed, slack, pending & (found.error * share > rule.tolerance), rounds + 1
+
+    nothing = Integrals(zero, zero, whole, whole, jnp.zeros(shape))
+    found, summed, *_ = jax.lax.while_loop(
+        lambda state: state[3].any() & (state[4] < _MOST_ROUNDS),
+        refine,
+        (nothing, whole, zero, zero == 0, 0),
+    )
+    return found, summed

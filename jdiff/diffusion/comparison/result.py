@@ -1,0 +1,299 @@
+"""What `compare` returns."""
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from jdiff.diffusion.checks import require_choice
+from jdiff.diffusion.comparison import curves, wording
+from jdiff.diffusion.comparison.assumptions import BLEMISHES, CLOCKS, Assumptions
+from jdiff.diffusion.comparison.batches import join, weigh_in_chunks
+from jdiff.diffusion.comparison.estimates import HOMES, Interval, estimate
+from jdiff.diffusion.comparison.evidence import STATUSES, Evidence
+from jdiff.diffusion.comparison.panel import Panel
+from jdiff.diffusion.comparison.series import Observations
+from jdiff.errors import InputError
+from jdiff.precision import in_float64
+from jdiff.report import Report, Table
+from jdiff.text import quoted, write_csv
+from jdiff.timeaxis import describe_time
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_MOST_WITH_TABLES = 256  # beyond this many series, intervals are computed only when asked for
+_ROUGH = 0.5
+
+
+class Comparison(Report):
+    """The evidence for each model. Each attribute has one entry a series, or is a scalar for one.
+
+    Attributes:
+        log_bayes_factor: by model, the natural log of its Bayes factor against "brownian".
+        probability: by model.
+        status: "ok", or why a series has no answer.
+        blemish: the most probable of "none", "momentum", "volatility" and "noise".
+        blemish_probability: by blemish.
+        far_start_probability: that the series starts far from where it settles.
+        clock: "elapsed" or "observations".
+        names: of the series. `result[name]` is the comparison of one.
+        unit: of time: "days", "years", or None for the user's own numbers.
+        assumptions: what was assumed.
+    """
+
+    def __init__(self, panel: Panel, assumptions: Assumptions, evidence: Evidence) -> None:
+        self._panel, self._evidence, self.assumptions = panel, evidence, assumptions
+        self.names, self.unit = panel.names, panel.unit
+        each, answered = self._each, evidence.status == 0
+        models = assumptions.models
+        self.log_bayes_factor = {name: each(evidence.log_bayes_factor[name]) for name in models}
+        self.probability = {name: each(evidence.probability[name]) for name in models}
+        self.status = each(np.array(STATUSES)[evidence.status])
+        blemishes = evidence.blemish_probability
+        self.blemish_probability = dict(zip(BLEMISHES, map(each, blemishes.T), strict=True))
+        self.blemish = each(np.where(answered, np.array(BLEMISHES)[blemishes.argmax(axis=1)], ""))
+        self.far_start_probability = each(evidence.far_start_probability)
+        self.clock = each(np.where(answered, np.array(CLOCKS)[evidence.clock], ""))
+
+    @staticmethod
+    def of(panel: Panel, assumptions: Assumptions) -> "Comparison":
+        if panel.is_single and panel.collect("count")[0] < 3:
+            raise InputError(_no_answer(STATUSES[1]))
+        detailed = len(panel.names) <= _MOST_WITH_TABLES
+        evidence = join(weigh_in_chunks(panel, assumptions, detailed=detailed))
+        result = Comparison(panel, assumptions, evidence)
+        if panel.is_single:
+            result.require_answer()
+        return result
+
+    def require_answer(self) -> None:
+        """Raise an `InputError` if any series has no answer."""
+        if code := self._evidence.status.max():
+            raise InputError(_no_answer(STATUSES[code]))
+
+    def _each(self, numbers: np.ndarray) -> Any:
+        return numbers[0].item() if self._panel.is_single else numbers
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, name: Any) -> "Comparison":
+        """One series' comparison, by its name, or by its number if the series have no names."""
+        if name not in self.names:
+            raise KeyError(name)
+        return self._at(self.names.index(name))
+
+    def __iter__(self) -> Any:
+        return map(self._at, range(len(self)))
+
+    def _at(self, place: int) -> "Comparison":
+        evidence = jax.tree.map(lambda x: x[place : place + 1], self._evidence)
+        return Comparison(self._panel.select(place), self.assumptions, evidence)
+
+    @functools.cached_property
+    def _alone(self) -> Panel:
+        if len(self) > 1:
+            raise InputError(f"Pick one series first, as in result[{self.names[0]!r}].")
+        self.require_answer()
+        return self._panel.select(0)
+
+    def times(self) -> Any:
+        """One series' times at which it has values, in order."""
+        return self._alone.labels[0]
+
+    def values(self) -> np.ndarray:
+        return self._alone.sheets[0].data.values[0]
+
+    def observations(self) -> Observations:
+        """One series as `weigh` takes it."""
+        return curves.observations(self._alone)
+
+    @property
+    def verdict(self) -> Any:
+        """One line in plain words. It says "undecided" of whatever is under 90% probable."""
+        evidence, models = self._evidence, self.assumptions.models
+        rows = np.transpose([evidence.probability[name] for name in models]).tolist()
+        lines = [
+            _no_answer(STATUSES[code])
+            if code
+            else wording.verdict(dict(zip(models, row, strict=True)))
+            for code, row in zip(evidence.status, rows, strict=True)
+        ]
+        return lines[0] if self._panel.is_single else lines
+
+    @in_float64
+    def estimates(self, model: str | None = None, coverage: float = 0.95) -> dict[str, Interval]:
+        """Medians and intervals for "half_life", "drift", "level" and "sigma", in the user's units.
+
+        Each supposes `model`, or else the most probable model that has that quantity. The level
+        is that of the line at the first time. The drift has a flat prior here, under any method.
+        """
+        if model is not None:
+            require_choice("model", model, self.assumptions.models)
+        if not 0 < coverage < 1:
+            raise InputError(f"coverage must lie between 0 and 1, not {coverage}.")
+        chunks: Any = [(np.arange(len(self)), self._evidence)]
+        if self._evidence.posterior is None:
+            chunks = weigh_in_chunks(self._panel, self.assumptions, detailed=True)
+        count, first = self._panel.collect("count"), np.empty(len(self))
+        for sheet in self._panel.sheets:
+            first[sheet.members] = sheet.data.values[:, 0]
+        found = join(
+            (rows, estimate(evidence, count[rows], first[rows], self.assumptions, model, coverage))
+            for rows, evidence in chunks
+        )
+        return {name: jax.tree.map(self._each, found[name]) for name in HOMES if name in found}
+
+    @in_float64
+    def half_life_curve(self, half_lives: Any = None) -> "pd.DataFrame":
+        """The log Bayes factors against "brownian" if the half-life were known, by half-life."""
+        import pandas as pd
+
+        panel = self._alone
+        if half_lives is None:
+            ends = self._evidence.half_life_range[0]
+            if self.assumptions.alpha is not None:
+                ends = ends * [0.1, 10]
+            # A long series' peak is narrower than any fixed spacing.
+            _, lower, upper, _ = self.estimates().get("half_life", Interval(0, *ends, ""))
+            close = np.geomspace(lower, upper, 8)
+            half_lives = np.sort(np.concatenate([np.geomspace(*ends, 40), close]))
+        half_lives = np.atleast_1d(np.asarray(half_lives, float))
+        if not np.all(np.isfinite(half_lives) & (half_lives > 0)):
+            raise InputError("Half-lives must be positive and finite.")
+        factors = curves.by_half_life(panel, self.assumptions, self._evidence.clock[0], half_lives)
+        columns = {name: factors[name] for name in self.assumptions.models}
+        return pd.DataFrame(columns, pd.Index(half_lives, name="half_life"))
+
+    def over_time(self, points: int = 60) -> "pd.DataFrame":
+        """How the evidence built up: what `compare` would have said at up to `points` times."""
+        size = len(self.values())
+        ends = np.unique(np.linspace(size, 4, max(min(points, size), 1)).round().astype(int))
+        return self._in_windows(0 * ends, ends)
+
+    def rolling(self, window: int, stride: int = 1) -> "pd.DataFrame":
+        """The comparison of every `stride`-th run of `window` values, by the run's last time."""
+        size = len(self.values())
+        if not (4 <= window <= size and stride >= 1 and window % 1 == stride % 1 == 0):
+            raise InputError(
+                f"The window is a count of 4 to {size:,} values, and the stride one of at least 1."
+            )
+        ends = np.arange(size, int(window) - 1, -int(stride))[::-1]
+        return self._in_windows(ends - int(window), ends)
+
+    @in_float64
+    def _in_windows(self, starts: np.ndarray, ends: np.ndarray) -> "pd.DataFrame":
+        import pandas as pd
+
+        evidence = curves.in_windows(self._alone, self.assumptions, starts, ends)
+        index = pd.Index(self.times()[ends - 1], name="time")
+        return pd.DataFrame({"points": ends - starts} | self._columns(evidence), index)
+
+    def _columns(self, evidence: Evidence) -> dict[str, Any]:
+        columns = {"status": np.array(STATUSES)[evidence.status]}
+        for field in ("probability", "log_bayes_factor"):
+            columns |= {
+                f"{field}_{x}": getattr(evidence, field)[x] for x in self.assumptions.models
+            }
+        return columns
+
+    def to_frame(self, intervals: bool = True) -> "pd.DataFrame":
+        """One row a series. Leaving out the intervals saves most of the time for many series."""
+        import pandas as pd
+
+        columns = {"points": self._panel.collect("count") + 1} | self._columns(self._evidence)
+        columns |= {"verdict": self.verdict, "blemish": self.blemish, "clock": self.clock}
+        for name, (median, *rest) in self.estimates().items() if intervals else ():
+            columns[name] = median
+            columns |= {f"{name}_{x}": y for x, y in zip(Interval._fields[1:], rest, strict=True)}
+        return pd.DataFrame(columns, pd.Index(self.names, name="series", tupleize_cols=False))
+
+    def to_csv(self, path: Any = None) -> str | None:
+        """Write `to_frame()`, or return it as text. Names stay text in a spreadsheet."""
+        return write_csv(self.to_frame(), path)
+
+    def to_dict(self) -> Any:
+        """Plain numbers and strings: a dict for one series, a list of them for many."""
+        fields = ("status", "verdict", "log_bayes_factor", "probability", "blemish")
+        fields += ("blemish_probability", "far_start_probability", "clock")
+        shared = {field: getattr(self, field) for field in fields}
+        shared["estimates"] = {name: x._asdict() for name, x in self.estimates().items()}
+
+        def pick(item: Any, place: int) -> Any:
+            if isinstance(item, dict):
+                return {key: pick(value, place) for key, value in item.items()}
+            item = item if self._panel.is_single else item[place]
+            return item.item() if isinstance(item, np.generic) else item
+
+        documents = [
+            {"series": name, **pick(shared, place), "time_unit": self.unit}
+            for place, name in enumerate(self.names)
+        ]
+        return documents[0] if self._panel.is_single else documents
+
+    def plot(self) -> "Figure":
+        """One series with its fits and the two curves of evidence; for many, the probabilities."""
+        from jdiff.plots.comparison import plot_comparison, plot_probabilities
+
+        if len(self) > 1:
+            return plot_probabilities(self.names, self.probability)
+        single, lines = self._at(0), {}
+        elapsed, values = self._alone.sheets[0].data.times[0], self.values()
+        if single.clock == "observations":
+            elapsed = np.linspace(0, elapsed[-1], elapsed.size)
+        for model in self.assumptions.models:
+            medians = {name: x.median for name, x in single.estimates(model).items()}
+            lines[model] = medians.get("level", values[0]) + medians.get("drift", 0) * elapsed
+        history = self.over_time(int(np.clip(2e6 // len(values), 8, 60)))
+        history = {name: history[f"probability_{name}"] for name in lines}
+        curve = dict(self.half_life_curve().items())
+        return plot_comparison(
+            self.times(), values, lines, curve, history, title=single.verdict, unit=self.unit
+        )
+
+    def blocks(self) -> list[str | Table]:
+        if not self._panel.is_single:
+            return [self._overview()]
+        if self.status != "ok":
+            return [self.verdict]
+        times, (sheet,) = self.times(), self._alone.sheets
+        name = "" if self.names[0] is None else f"{quoted(self.names[0])}: "
+        span = f"{len(times):,} values from {describe_time(times[0])} to {describe_time(times[-1])}"
+        blocks = [
+            f"{name}{span}\n{self.verdict}",
+            wording.model_table(self.probability, self.log_bayes_factor),
+            wording.KEY,
+            wording.estimate_table(self.estimates(), self.unit, sheet.data.duration[0]),
+            wording.findings(self, irregular=not sheet.regular[0]),
+        ]
+        if (error := self._evidence.error[0]) > _ROUGH:
+            blocks.append(f"The integration was rough: the log factors may be off by {error:.2g}.")
+        return blocks
+
+    def _overview(self) -> Table:
+        models, counts = self.assumptions.models, self._panel.collect("count") + 1
+        shown = range(len(self)) if len(self) <= 40 else [*range(20), *range(-20, 0)]
+        rows: list[Any] = [[]] * len(self)
+        for place in shown:
+            chances = {name: float(self.probability[name][place]) for name in models}
+            verdict = self.status[place]
+            if verdict == "ok":
+                verdict = wording.short_verdict(chances)
+            percents = map(wording.percent, chances.values())
+            rows[place] = [str(self.names[place]), counts[place], *percents, verdict]
+        return Table(["series", "values", *models, "verdict"], rows, "Probability of each model")
+
+
+def _no_answer(status: str) -> str:
+    causes = {
+        STATUSES[1]: "the series has fewer than 4 points",
+        STATUSES[2]: "the series is constant",
+        STATUSES[3]: "the series is an exact line",
+        STATUSES[4]: "the shortest half-life is not below the longest",
+        STATUSES[5]: "the training fraction is above 1, or too small to learn sigma from",
+        STATUSES[6]: "the computation overflowed; check the units of the options",
+    }
+    return f"No answer: {causes[status]}."

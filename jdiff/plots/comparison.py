@@ -1,0 +1,75 @@
+"""A series with the lines that models fit to it, and the evidence for those models."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from jdiff.plots.frame import COLORS, GREY, line_with_band, new_figure
+from jdiff.text import figure_label
+
+_DEPTH = 15  # how far below the best log factor the curve is shown
+_MOST_NAMED = 40
+
+
+def plot_comparison(
+    times: Any,
+    values: np.ndarray,
+    lines: Mapping[str, np.ndarray],
+    by_half_life: Mapping[str, Any],
+    over_time: Mapping[str, Any],
+    *,
+    title: str,
+    unit: str | None,
+) -> Figure:
+    """Each mapping has one entry a model; the last two hold pandas Series."""
+    figure, axes = new_figure(2, 2, size=(10, 6.4))
+    grid = axes[0, 0].get_gridspec()
+    for unused in axes[0]:
+        unused.set_subplotspec(grid[0, :])
+    axes[0, 1].remove()
+    series, curve, history = axes[0, 0], *axes[1]
+
+    line_with_band(series, times, values, color=GREY, linewidth=1)
+    for color, name in zip(COLORS, lines, strict=False):
+        line_with_band(series, times, lines[name], label=name, color=color, linewidth=1.5)
+        curve.plot(by_half_life[name].index, by_half_life[name], color=color)
+        line_with_band(history, over_time[name].index, over_time[name], color=color)
+    margin = 0.08 * np.ptp(values)
+    series.set_ylim(values.min() - margin, values.max() + margin)
+    series.set_title("The series, and the line that each model expects it to follow")
+    figure.legend(loc="outside lower center", ncols=len(lines), frameon=False)
+
+    peaks = [np.nanmax(factors) for factors in by_half_life.values()]
+    lowest = min(np.nanmin(factors) for factors in by_half_life.values())
+    spread = max(peaks) - min(peaks)
+    curve.set_ylim(max(lowest, min(peaks) - _DEPTH) - 0.5, max(peaks) + 0.5 + 0.05 * spread)
+    curve.set(xscale="log", xlabel=f"half-life ({unit or 'time units'})", ylabel="log Bayes factor")
+    curve.set_title("The evidence if the half-life were known")
+    history.set(ylim=(-0.03, 1.03), ylabel="probability", title="The answer as the data came in")
+    history.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.suptitle(textwrap.fill(figure_label(title), 105), fontweight="bold", fontsize=11)
+    return figure
+
+
+def plot_probabilities(names: Sequence[Any], probability: Mapping[str, np.ndarray]) -> Figure:
+    """One stacked bar for each series."""
+    named = len(names) <= _MOST_NAMED
+    figure, axes = new_figure(size=(8, 1.6 + 0.25 * min(len(names), _MOST_NAMED)))
+    places, left = np.arange(len(names)), np.zeros(len(names))
+    for model, chances in probability.items():
+        right, label = left + np.nan_to_num(chances), figure_label(model)
+        if named:
+            axes.barh(places, right - left, left=left, label=label)
+        else:
+            axes.fill_betweenx(places, left, right, step="mid", linewidth=0, label=label)
+        left = right
+    if named:
+        axes.set_yticks(places, [figure_label(name) for name in names])
+    axes.set(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5), xlabel="probability")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside upper center", ncols=len(probability), frameon=False)
+    return figure
