@@ -14,6 +14,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, UInt64
 
+from jdiff.binary.elementary import horner, log_of_positive, stage
+
 _GOLDEN_STEP = np.uint64(0x9E3779B97F4A7C15)
 _BITS_OF_ONE = np.uint64(0x3FF0000000000000)
 # sin(pi t) / t in powers of t², highest first; the error is below 1e-13 for |t| <= 1/2.
@@ -58,7 +60,6 @@ def standard_normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "
 
     The tails reach 8.5 standard deviations in float64 and 6.7 in float32.
     """
-    radius = jnp.sqrt(-2 * jnp.log(open_uniform(key, shape, 0)))
+    radius = jnp.sqrt(-2 * stage(log_of_positive(open_uniform(key, shape, 0))))
     turn = open_uniform(key, shape, 1) - 0.5
-    square = turn * turn
-    return radius * turn * functools.reduce(lambda total, term: total * square + term, _SINE)
+    return radius * turn * horner(_SINE, turn * turn)

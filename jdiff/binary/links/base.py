@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
-from jdiff.binary.links.elementary import stage
+from jdiff.binary.elementary import stage
 from jdiff.binary.noise import open_uniform
 
 Method = TypeVar("Method", bound=Callable[..., Any])

@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from jdiff.binary.elementary import log1p_of_fraction
 from jdiff.binary.links.base import AbstractLink, with_slopes
-from jdiff.binary.links.elementary import log1p_of_fraction
 
 
 def _tails(a: Array) -> tuple[Array, Array, Array, Array]:

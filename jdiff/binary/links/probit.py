@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 from scipy.special import erfcx
 
+from jdiff.binary.elementary import horner, log1p_of_fraction, stage
 from jdiff.binary.links.base import (
     AbstractScaleMixtureLink,
     as_float,
@@ -14,7 +15,6 @@ from jdiff.binary.links.base import (
     magnitude,
     with_slopes,
 )
-from jdiff.binary.links.elementary import horner, log1p_of_fraction, stage
 from jdiff.binary.links.special import LOG_SQRT_2PI
 
 _PIVOT = 5.0

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from jdiff.binary.links.elementary import stage
+from jdiff.binary.elementary import stage
 from jdiff.binary.links.special import exp_excess, reach
 from jdiff.binary.noise import open_uniform
 

@@ -17,8 +17,8 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, ArrayLike, Float
 
+from jdiff.binary.elementary import horner, log_of_positive, stage
 from jdiff.binary.links.base import AbstractLink, as_float, compiled, magnitude
-from jdiff.binary.links.elementary import horner, log_of_positive, stage
 from jdiff.binary.links.logit import Logit
 from jdiff.precision import in_float64
 

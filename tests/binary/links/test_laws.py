@@ -142,6 +142,19 @@ def test_density_gradients(family):
             assert_allclose(found, change / (2 * step), rtol=1e-6, atol=1e-7)
 
 
+def test_variance_gamma_density_is_a_bessel_function():
+    def log_pdf(nu, x):
+        order, y = mp.mpf(nu - 1) / 2, mp.sqrt(nu) * x
+        return mp.log(
+            mp.sqrt(nu / mp.pi) * (y / 2) ** order * mp.besselk(order, y) / mp.gamma(nu / 2)
+        )
+
+    x = np.geomspace(1e-20, 1e5, POINTS.size)
+    for nu in (0.3, 1.2, 7.5):
+        expected = [float(log_pdf(nu, point)) for point in x]
+        assert_allclose(VarianceGamma(nu).log_pdf(x), expected, rtol=1e-10, atol=1e-10)
+
+
 def test_densities_at_zero():
     def at_zero(link):
         return np.exp(link.log_pdf(POINTS)[len(SIZES)])
