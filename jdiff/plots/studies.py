@@ -37,7 +37,7 @@ def plot_grid(
         for place, most in _MOST_SHOWN.items()
     }
     rows, columns = len(shown["row"]), len(shown["column"])
-    size = (2.8 + 4.2 * columns**0.7, 1.4 + 2.6 * rows)
+    size = (4 + 4.2 * columns**0.7, 1.4 + 2.6 * rows)
     figure, panels = new_figure(rows, columns, size, sharex=True, squeeze=False)
 
     def at(**positions: int) -> dict[Any, int]:
@@ -45,19 +45,26 @@ def plot_grid(
 
     for (down, across), panel in np.ndenumerate(panels):
         corner = at(row=shown["row"][down], column=shown["column"][across])
-        panel.set_title(_describe(middle, corner), fontsize="medium")
+        panel.set_title(_describe(middle, corner), fontsize="small" if columns > 2 else "medium")
         for index, color in zip(shown["color"], _colors(middle, dims, shown), strict=False):
             cell = held | corner | at(color=index)
             curves = [
                 c.isel(cell, missing_dims="ignore") for c in (middle, lower, upper) if c is not None
             ]
             _draw(panel, dims["x"], curves, _describe(middle, at(color=index)), color)
+        for band_area in panel.collections if panel.containers == [] else ():
+            band_area.set_alpha(0.3 / (0.5 + len(shown["color"])) + 0.04)
     for panel in panels[:, 0]:
         panel.set_ylabel(figure_label(str(middle.name).replace("_", " ")))
     for panel in panels[-1]:
         panel.set_xlabel(figure_label(dims["x"]))
     if "color" in dims:
-        panels[0, 0].legend(frameon=False, fontsize="small")
+        legend = panels[0, 0].get_legend_handles_labels()
+        figure.legend(*legend, loc="outside right center", frameon=False, fontsize="small")
+    ranges = np.array([panel.get_ylim() for panel in panels.flat])
+    if np.ptp(ranges) < 4 * np.ptp(ranges, axis=1).min():
+        for panel in panels.flat:
+            panel.set_ylim(ranges.min(), ranges.max())
     held = {dim: index for dim, index in held.items() if dim != "cell"}
     notes = "; ".join(filter(None, [_describe(middle, held), band]))
     figure.suptitle(figure_label(title))
@@ -74,7 +81,7 @@ def _assign(array: xr.DataArray, places: dict[str, str | None]) -> dict[str, str
             free, key=lambda dim: (dim == "T", _is_numeric(array[dim]), array.sizes[dim])
         )
         free.remove(dims["x"])
-    free.sort(key=lambda dim: (not _is_numeric(array[dim]), -array.sizes[dim]))
+    free.sort(key=lambda dim: (dim != "model", not _is_numeric(array[dim]), -array.sizes[dim]))
     open_places = [place for place in _MOST_SHOWN if place not in dims]
     return dims | dict(zip(open_places, free, strict=False))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from jdiff.errors import InputError
 from jdiff.studies.result import StudyResult
@@ -21,6 +21,15 @@ from jdiff.text import quoted
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
+
+
+def _refuse_booleans(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise InputError("This must be a number.")
+    return value
+
+
+Replicates = Annotated[int, Field(ge=1, le=limits.REPLICATES), BeforeValidator(_refuse_booleans)]
 
 
 class Table(BaseModel):
@@ -73,7 +82,7 @@ class Study(Table, ABC):
     kind: str
     title: str = ""
     seed: int = Field(0, ge=0, lt=2**63, strict=True)
-    replicates: int | None = Field(None, ge=1, le=limits.REPLICATES)
+    replicates: Replicates | None = None
     memory: Annotated[str, AfterValidator(_checked_memory)] = "1GB"
     zip: list[list[str]] = []
     summary: Summary | None = None

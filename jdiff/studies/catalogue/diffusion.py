@@ -6,15 +6,15 @@ from typing import Annotated, Any, Literal, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from jdiff.errors import InputError
 from jdiff.studies.evidence import Evidence
 from jdiff.studies.factor_grid import FactorGrid, log_bayes_factors
 from jdiff.studies.paths import StreamedPath, Truth
-from jdiff.studies.study import Study
+from jdiff.studies.study import Replicates, Study
 from jdiff.studies.values import Positive, Real, choices, listed
-from jdiff.sweep import Sweep, limits
+from jdiff.sweep import Sweep
 
 MOST_STEPS = 10**10
 TRUTHS = ("brownian", "drift", "mean_reverting")
@@ -87,7 +87,7 @@ quantiles = [0.05, 0.5, 0.95]
 above = 2.3                          # how often the log Bayes factor exceeds log 10
 """
 
-    replicates: int = Field(ge=1, le=limits.REPLICATES)
+    replicates: Replicates
     record: Annotated[Any, choices(Output)] = "log_bayes_factor"
     shared_noise: bool = True
     grid: Grid
