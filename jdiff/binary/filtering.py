@@ -112,7 +112,7 @@ def _filter(key: PRNGKeyArray, target: Target) -> tuple[Array, Array, Array]:
 def _parameter_values(
     key: PRNGKeyArray, target: Target, approximation: Approximation
 ) -> tuple[Array, Array]:
-    """Values that cover the way from the prior to the posterior, weighted to stand for the prior."""
+    """Values from the prior, the posterior and between, weighted to stand for the prior."""
     count, parameter_map = target.parameter_count, approximation.parameter_map
     if not count:
         return jnp.zeros((1, 0)), jnp.zeros(1)

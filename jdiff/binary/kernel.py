@@ -46,7 +46,7 @@ class GibbsState(NamedTuple):
     """`z` holds the model's latent sites, and `visited` the positions of the last sweep."""
 
     z: Values | None
-    visited: Position | None
+    visited: Any
     chain: Chain
     memories: tuple
     approximation: Approximation | None

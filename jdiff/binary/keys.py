@@ -9,7 +9,7 @@ from jdiff.errors import InputError
 
 
 class Keys:
-    """A source of independent raw JAX keys, from a JAX key, an integer, or None for a fresh seed."""
+    """Independent raw JAX keys, from a JAX key, an integer, or None for a fresh seed."""
 
     def __init__(self, key: Any) -> None:
         if key is None:

@@ -158,7 +158,7 @@ def hamiltonian_move(
 def draw_noise(
     key: PRNGKeyArray, first: int, second: int, batch: tuple[int, ...] = ()
 ) -> tuple[Array, Array, Array]:
-    """Two normal vectors and the log of a uniform. Each call of the generator is slow to compile."""
+    """Two normal vectors and the log of a uniform, from one call, which compiles sooner."""
     noise = standard_normal(key, (first + second + 2, *batch))
     return noise[:first], noise[first:-2], -0.5 * (noise[-1] ** 2 + noise[-2] ** 2)
 

@@ -2,12 +2,23 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
+
+_MOST_UNROLLED, _LONG = 8, 100
 
 
 def dot(left: Array, right: Array) -> Array:
     """Sum of products over the last axis. Unlike `@`, it fuses into a loop's body."""
-    return (left * right).sum(-1)
+    size = np.broadcast_shapes(left.shape, right.shape)[-1]
+    if not 0 < size <= _MOST_UNROLLED or max(left.size, right.size) < _LONG:
+        return (left * right).sum(-1)
+    # The compiler's reduction along a short axis of a long array is ten times slower than this.
+    left, right = (jnp.broadcast_to(a, (*a.shape[:-1], size)) for a in (left, right))
+    terms = [
+        a * b for a, b in zip(jnp.unstack(left, axis=-1), jnp.unstack(right, axis=-1), strict=True)
+    ]
+    return sum(terms[1:], terms[0])
 
 
 def matmul(left: Array, right: Array) -> Array:

@@ -5,14 +5,15 @@ out one shock at a time. With the shock's column r, v = Ωr and m = 1 + r'v, the
 state before it is N((r'b - v'θ)/m, 1/m). As m ≥ 1 whatever W, G and the data are, nothing is
 ever inverted. A draw then costs one forward pass.
 
-The fixed coefficients enter b linearly, so b has a column for 1 and a column for each of them.
-They are integrated out last, together with the first state.
+The fixed coefficients enter b linearly, so b has a column for each entry of u = (1, β), and a
+factor exp(u'Qu/2) builds up beside it. They are integrated out last, together with the first state.
 """
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from jdiff.binary.gaussian.algebra import dot, matmul
@@ -33,13 +34,14 @@ class Conditional(NamedTuple):
     system: System
     first: Shocks
     later: Shocks
+    noise_scale: Float[Array, " noise"]
     log_normaliser: Float[Array, ""]
 
     def draw(self, noise: Float[Array, " noise"]) -> Trajectory:
         """The trajectory that standard normal `noise` stands for. Zeros give the mean."""
         system, size = self.system, self.system.state_size
-        first_noise, later_noise = system.split(noise)
-        push = self.first.drive[:, 0] + jnp.sqrt(self.first.variance) * first_noise
+        first_noise, later_noise = system.split(noise * self.noise_scale)
+        push = self.first.drive[:, 0] + first_noise
         zero, root = jnp.zeros_like(push), jnp.diag(system.start_sd)
         deviation, first = _apply_shocks(zero, root, self.first.feedback, push)
         start = system.start_mean + deviation
@@ -48,7 +50,7 @@ class Conditional(NamedTuple):
             following, shocks = _apply_shocks(dot(transition, state), root, *row)
             return following, (state, shocks)
 
-        push = self._drive(start) + jnp.sqrt(self.later.variance) * later_noise
+        push = self._drive(start) + later_noise
         _, (states, later) = system.scan(step, start[:size], (self.later.feedback, push))
         innovations = jnp.concatenate([first, later.ravel()])
         return Trajectory(innovations, start, states, system.predictor(states, start[size:]))
@@ -82,17 +84,17 @@ class Conditional(NamedTuple):
         system = self.system
         first, later = system.split(trajectory.innovations)
 
-        def standardise(law: Shocks, drive: Array, state: Array, root: Array, shocks: Array) -> Any:
+        def recentre(law: Shocks, drive: Array, state: Array, root: Array, shocks: Array) -> Any:
             moves = jnp.swapaxes(root, -1, -2) * shocks[..., None]
             before = state[..., None, :] + jax.lax.cumsum(moves, moves.ndim - 2, True) - moves
-            return (shocks - drive + dot(law.feedback, before)) / jnp.sqrt(law.variance)
+            return shocks - drive + dot(law.feedback, before)
 
         zero, root = jnp.zeros_like(first), jnp.diag(system.start_sd)
-        first = standardise(self.first, self.first.drive[:, 0], zero, root, first)
+        first = recentre(self.first, self.first.drive[:, 0], zero, root, first)
         carried = dot(system.transition, trajectory.states[:, None, :])
         drive = self._drive(trajectory.start)
-        later = standardise(self.later, drive, carried, system.noise_root, later)
-        return jnp.concatenate([first, later.ravel()])
+        later = recentre(self.later, drive, carried, system.noise_root, later)
+        return jnp.concatenate([first, later.ravel()]) / self.noise_scale
 
     def _drive(self, start: Array) -> Array:
         coefficients = start[self.system.state_size :]
@@ -104,51 +106,49 @@ def condition(system: System, sites: Sites) -> Conditional:
     size = system.state_size
     known = jnp.concatenate([system.offset[:, None], system.design], 1)
     columns = known.shape[1]
-    constant = jnp.eye(columns)[0]
-    pulls = sites.shift[:, None] * constant - sites.precision[:, None] * known
+    constant = np.eye(columns)[0]
 
     def step(carry: Any, loading: Array, transition: Array, root: Array, row: Any) -> Any:
-        (information, linear), shocks = _integrate_shocks(*carry, root)
-        precision, pull = row
+        (information, linear, quadratic), shocks = _integrate_shocks(*carry, root)
+        precision, shift, known = row
+        pull = shift * constant - precision * known
         information = matmul(transition.T, matmul(information, transition))
         information += precision * loading[:, None] * loading
         linear = matmul(transition.T, linear) + loading[:, None] * pull
-        return (information, linear), shocks
+        quadratic += known[:, None] * pull + shift * constant[:, None] * known
+        return (information, linear, quadratic), shocks
 
-    nothing = jnp.zeros((size, size)), jnp.zeros((size, columns))
-    (information, linear), later = system.scan(step, nothing, (sites.precision, pulls), True)
+    nothing = jnp.zeros((size, size)), jnp.zeros((size, columns)), jnp.zeros((columns, columns))
+    (information, linear, quadratic), later = system.scan(step, nothing, (*sites, known), True)
 
-    # What is left is exp(u'Qu/2) in u = (1, β), times the information about the first state.
-    drive = later.drive.reshape(-1, columns)
-    quadratic = _gram(drive / later.variance.reshape(-1, 1), drive) + _gram(known, pulls)
-    quadratic += constant[:, None] * dot(known.T, sites.shift)
     information = jnp.block([[information, -linear[:, 1:]], [-linear[:, 1:].T, -quadratic[1:, 1:]]])
     linear = jnp.concatenate([linear[:, 0], quadratic[1:, 0]])
     centred = linear - dot(information, system.start_mean)
-    _, first = _integrate_shocks(information, centred[:, None], jnp.diag(system.start_sd))
-    twice_log = (
-        quadratic[0, 0]
-        + dot(system.start_mean, linear + centred)
-        + jnp.sum(first.drive[:, 0] ** 2 / first.variance + jnp.log(first.variance))
-        + jnp.sum(jnp.log(later.variance))
+    at_mean = quadratic[:1, :1] + dot(system.start_mean, linear + centred)
+    (*_, exponent), first = _integrate_shocks(
+        information, centred[:, None], at_mean, jnp.diag(system.start_sd)
     )
-    return Conditional(system, first, later, 0.5 * twice_log)
+    variances = jnp.concatenate([first.variance, later.variance.ravel()])
+    log_normaliser = 0.5 * (exponent[0, 0] + jnp.log(variances).sum())
+    return Conditional(system, first, later, jnp.sqrt(variances), log_normaliser)
 
 
-def _gram(left: Array, right: Array) -> Array:
-    return left.T @ right if left.shape[1] > 1 else matmul(left.T, right)
-
-
-def _integrate_shocks(information: Array, linear: Array, root: Array) -> tuple[Any, Shocks]:
+def _integrate_shocks(
+    information: Array, linear: Array, quadratic: Array, root: Array
+) -> tuple[Any, Shocks]:
     def integrate(carry: Any, column: Array) -> Any:
-        information, linear = carry
-        pull, drive = dot(information, column), dot(linear.T, column)
+        information, linear, quadratic = carry
+        pull, push = dot(information, column), dot(linear.T, column)
         variance = 1 / (1 + dot(pull, column))
-        feedback = pull * variance
-        carry = information - feedback[:, None] * pull, linear - feedback[:, None] * drive
-        return carry, Shocks(feedback, drive * variance, variance)
+        feedback, drive = pull * variance, push * variance
+        carry = (
+            information - feedback[:, None] * pull,
+            linear - feedback[:, None] * push,
+            quadratic + drive[:, None] * push,
+        )
+        return carry, Shocks(feedback, drive, variance)
 
-    return _over_shocks(integrate, (information, linear), root.T, reverse=False)
+    return _over_shocks(integrate, (information, linear, quadratic), root.T, reverse=False)
 
 
 def _apply_shocks(state: Array, root: Array, feedback: Array, push: Array) -> tuple[Array, Array]:

@@ -1,10 +1,11 @@
 """The logit link."""
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from jdiff.binary.elementary import log1p_of_fraction
-from jdiff.binary.links.base import AbstractLink, with_slopes
+from jdiff.binary.links.base import AbstractLink, as_float, compiled, with_slopes
 
 
 def _tails(a: Array) -> tuple[Array, Array, Array, Array]:
@@ -25,6 +26,10 @@ class Logit(AbstractLink):
 
     def log_cdf(self, x: ArrayLike) -> Float[Array, "..."]:
         return self.log_probabilities(x)[0]
+
+    @compiled
+    def cdf(self, x: ArrayLike) -> Float[Array, "..."]:
+        return lax.logistic(as_float(x))
 
     def log_pdf(self, x: ArrayLike) -> Float[Array, "..."]:
         log_success, log_failure = self.log_probabilities(x)

@@ -4,6 +4,7 @@ import math
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 from scipy.special import erfcx
 
@@ -55,6 +56,10 @@ class Probit(AbstractScaleMixtureLink):
 
     def log_cdf(self, x: ArrayLike) -> Float[Array, "..."]:
         return self.log_probabilities(x)[0]
+
+    @compiled
+    def cdf(self, x: ArrayLike) -> Float[Array, "..."]:
+        return 0.5 * lax.erfc(as_float(x) * -math.sqrt(0.5))
 
     def log_pdf(self, x: ArrayLike) -> Float[Array, "..."]:
         return -0.5 * as_float(x) ** 2 - LOG_SQRT_2PI

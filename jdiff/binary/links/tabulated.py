@@ -65,6 +65,9 @@ class TabulatedLink(AbstractLink):
     def log_cdf(self, x: ArrayLike) -> Float[Array, "..."]:
         return self.log_probabilities(x)[0]
 
+    def cdf(self, x: ArrayLike) -> Float[Array, "..."]:
+        return Logit().cdf(self.log_odds(x))
+
     @compiled
     def log_pdf(self, x: ArrayLike) -> Float[Array, "..."]:
         x = as_float(x)

@@ -34,6 +34,7 @@ class Fit(Report):
 
     Attributes:
         time: The label of each reported step.
+        step: The length of a step, in words.
         data: The successes, failures and offset at those steps.
         run: The draws, and how they were made.
         seed: Repeats the fit when given as `key`.
@@ -43,6 +44,7 @@ class Fit(Report):
     """
 
     time: Any
+    step: str
     data: Observations
     run: Run
     seed: int
@@ -61,7 +63,17 @@ class Fit(Report):
             if isinstance(part, Regression)
             for name in part.labelled_names()
         }
-        return cls(series.time, series.data, run, seed, model.describe(), names, labels, series)
+        return cls(
+            series.time,
+            series.grid.step,
+            series.data,
+            run,
+            seed,
+            model.describe(),
+            names,
+            labels,
+            series,
+        )
 
     @property
     def series(self) -> Series:
@@ -168,13 +180,13 @@ class Fit(Report):
         return generator.binomial(np.asarray(trials, np.int64), self.draws("probability"))
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row a time: the data, the probability and its interval, and each contribution's mean."""
+        """A row a time: the data, the probability with its interval, and the contributions."""
         import pandas as pd
 
         seen = self.data.trials > 0
         columns = {"y": np.where(seen, self.data.successes, np.nan), "trials": self.data.trials}
         columns |= dict(zip(("probability", "lower", "upper"), self.probability, strict=True))
-        columns |= {name: self.draws(name).mean((0, 1)) for name in self.contribution_names}
+        columns |= {name: self.draws(name).mean((0, 1), float) for name in self.contribution_names}
         columns["outlier_weight"] = self.outlier_weight
         return pd.DataFrame(columns, index=pd.Index(self.time, name="time"))
 

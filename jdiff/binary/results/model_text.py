@@ -1,4 +1,4 @@
-"""A model as JSON. Reading it back builds only jdiff's and NumPyro's own classes, and runs no code."""
+"""A model as JSON. Reading it back builds only jdiff's and NumPyro's own classes."""
 
 import dataclasses
 import inspect

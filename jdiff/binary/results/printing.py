@@ -36,9 +36,11 @@ def _warning(fit: "Fit") -> str:
 def _data(fit: "Fit") -> str:
     trials = fit.data.trials
     missing = int(np.sum(trials == 0))
+    step = "" if fit.step == "1" else f", {fit.step} apart"
     return (
         f"{fit.title}\n{fit.data.successes.sum():,.0f} of {trials.sum():,.0f} trials succeeded, "
-        f"over {counted(len(trials), 'time')}" + (f" ({missing:,} missing)." if missing else ".")
+        f"over {counted(len(trials), 'time')}{step}"
+        + (f" ({missing:,} missing)." if missing else ".")
     )
 
 

@@ -47,6 +47,7 @@ def save(fit: Fit, path: Path) -> None:
     )
     about = {
         "time_kind": time_kind,
+        "step": fit.step,
         "paths": list(run.draws.paths),
         "run": [run.stride, run.blocks, run.warmup, float(run.convergence.min_ess)],
         "fit": [fit.seed, fit.title, fit.contribution_names, fit.labels],
@@ -91,7 +92,7 @@ def load(path: str | Path, model: Model | None = None) -> Fit:
     data = Observations(successes, fixed["trials"].values - successes, fixed["offset"].values)
     time = _decode_times(details["ticks"].values, about["time_kind"])
     labels = {name: tuple(entries) for name, entries in labels.items()}
-    fit = Fit(time, data, run, seed, title, tuple(names), labels, series)
+    fit = Fit(time, about["step"], data, run, seed, title, tuple(names), labels, series)
 
     log_likelihood = np.zeros(paths["probability"].shape)
     log_likelihood[..., data.trials > 0] = tree["log_likelihood"]["y"].values

@@ -41,7 +41,7 @@ def band(draws: np.ndarray, mass: float = DEFAULT_MASS) -> Band:
 
     def block(first: int) -> np.ndarray:
         # A vectorised sort of each row is several times faster than `np.quantile`.
-        rows = np.array(columns[:, first : first + width].T, order="C")
+        rows = np.array(columns[:, first : first + width].T, float, order="C")
         rows.sort()
         ends = rows[:, below] + (tails - below) * (rows[:, above] - rows[:, below])
         return np.vstack([rows.mean(1), ends.T])

@@ -1,4 +1,4 @@
-"""Chains that advance in chunks, through one compiled `MCMC` run that every fit of a shape reuses."""
+"""Chains that advance in chunks, through one compiled `MCMC` run that later fits reuse."""
 
 import threading
 from collections.abc import Callable
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 from numpyro.infer import MCMC
+from numpyro.util import identity
 
 from jdiff.binary.kernel import BinaryGibbs, Blocks, GibbsState, dispersed_start, repeat
 from jdiff.binary.laplace.approximation import Approximation
@@ -85,12 +86,23 @@ class _Recording(BinaryGibbs):
         return model_args[0]
 
     def postprocess_fn(self, model_args: tuple, model_kwargs: dict | None) -> Callable:
-        def record(position: Position) -> tuple[Draws, Array]:
-            trajectory: Any = position.trajectory
-            ends = trajectory.start, trajectory.states[self._last_step]
-            return Draws(*model_args[0].report(position), *ends), position.parameters
+        return identity
 
-        return jax.vmap(record)
+    def sample(self, state: GibbsState, model_args: tuple, model_kwargs: dict | None) -> GibbsState:
+        state = super().sample(state, model_args, model_kwargs)
+        return state._replace(visited=_record(model_args[0], state.visited, self._last_step))
+
+
+@jax.jit
+@partial(jax.vmap, in_axes=(None, 0, None))
+def _record(target: Target, position: Position, last_step: Array) -> tuple[Draws, Array]:
+    ends: Any = position.trajectory.start, position.trajectory.states[last_step]
+    constants, paths = target.report(position)
+    # Paths dominate memory, and seven digits are far more than Monte Carlo error leaves.
+    paths = {
+        n: path if n == "probability" else path.astype(jnp.float32) for n, path in paths.items()
+    }
+    return Draws(constants, paths, *ends), position.parameters
 
 
 @jax.jit
@@ -102,13 +114,14 @@ def _start(
     return GibbsState(None, None, chain, memories, approximation, zero, zero, key[1])
 
 
-@partial(jax.jit, static_argnames="sweeps")
+@partial(jax.jit, static_argnames="sweeps", compiler_options={"xla_cpu_prefer_vector_width": 512})
 def _advance(
     state: GibbsState, target: Target, blocks: Blocks, last_step: Array, sweeps: int
 ) -> tuple[GibbsState, tuple[Draws, Array]]:
     mcmc = MCMC(_Recording(blocks, last_step), num_warmup=0, num_samples=sweeps, progress_bar=False)
     visited = repeat(state.chain.position(), blocks[-1].draws_per_step)
-    mcmc.post_warmup_state = state._replace(visited=visited)
+    blank = jax.tree.map(jnp.zeros_like, _record.eval_shape(target, visited, last_step))
+    mcmc.post_warmup_state = state._replace(visited=blank)
     mcmc.run(state.rng_key, target)
     recorded = jax.tree.map(
         lambda a: a.reshape(a.shape[1] * a.shape[2], *a.shape[3:]), mcmc.get_samples(True)

@@ -12,7 +12,14 @@ import numpy as np
 from jdiff.binary.keys import Keys
 from jdiff.binary.sampling.diagnostics import Diagnostics, diagnose
 from jdiff.binary.sampling.store import Draws, Store
-from jdiff.binary.sampling.warmup import Sampler, WarmChains, check_sampler, warm_up
+from jdiff.binary.sampling.warmup import (
+    LEAST_EFFICIENCY,
+    Sampler,
+    WarmChains,
+    check_sampler,
+    joint_efficiency,
+    warm_up,
+)
 from jdiff.binary.series import Series
 from jdiff.errors import InputError
 
@@ -109,24 +116,20 @@ def sample(series: Series, settings: Settings, keys: Keys, progress: Progress) -
 
     warm = start(settings.sampler)
     store, wanted = Store(settings.chains, warm.example), first
+    on_trial = settings.sampler == "auto" and warm.chains.blocks[-1].draws_per_step > 1
     while True:
         convergence = _extend(warm, store, wanted, settings, meter)
+        # Joint proposals can pass their pilot, and later meet a point that they cannot leave.
+        if on_trial and joint_efficiency(store.draws.start) < LEAST_EFFICIENCY:
+            warm, on_trial = start("hamiltonian"), False
+            store, wanted = Store(settings.chains, warm.example), first
+            continue
         if wanted >= budget or (shortfall := convergence.shortfall()) <= 1:
             blocks = tuple(type(block).__name__ for block in warm.chains.blocks)
             return Run(store.draws, store.stride, blocks, warm.draws, convergence)
-        joint = warm.chains.blocks[-1].draws_per_step > 1
-        if settings.sampler == "auto" and joint and _stalls(convergence, store):
-            warm = start("hamiltonian")
-            store, wanted = Store(settings.chains, warm.example), first
-            continue
         growth = np.clip(1.15 * np.nan_to_num(shortfall, nan=4), 1.5, 4)
         wanted = min(int(np.ceil(wanted * growth / 128)) * 128, budget)
         meter.plan(settings.chains * (wanted - store.count))
-
-
-def _stalls(convergence: Convergence, store: Store) -> bool:
-    """Joint proposals can pass their pilot, and later meet a point that they cannot leave."""
-    return bool(convergence.worst(probabilities=False).ess < 0.05 * store.draws.start[..., 0].size)
 
 
 def _extend(

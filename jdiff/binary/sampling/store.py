@@ -35,7 +35,7 @@ class Store:
 
     def __init__(self, chains: int, example: Draws) -> None:
         self.count, self.stride, self._batch = 0, 1, 1
-        self.draws = jax.tree.map(lambda a: np.empty((chains, 0, *a.shape[1:])), example)
+        self.draws = jax.tree.map(lambda a: np.empty((chains, 0, *a.shape[1:]), a.dtype), example)
         self._room = max(PATH_BYTES // sum(p[0].nbytes for p in example.paths.values()), chains)
         self._origin = example.paths["probability"][0].copy()
         self._sums = np.zeros((2, chains, 0, len(self._origin)))
@@ -52,7 +52,7 @@ class Store:
             stride *= 2
 
         def grown(old: np.ndarray, size: int, step: int = 1) -> np.ndarray:
-            new, old = np.empty((self._chains, size, *old.shape[2:])), old[:, ::step]
+            new, old = np.empty((self._chains, size, *old.shape[2:]), old.dtype), old[:, ::step]
             new[:, : old.shape[1]] = old
             return new
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -22,9 +22,9 @@ from jdiff.errors import InputError
 SAMPLERS = ("auto", "joint", "hamiltonian", "augmentation")
 Sampler = str | Sequence[AbstractBlock]
 
-# Joint proposals are tried while the log correction's sd is below this, and kept if they move
-# this often and never stall for this long.
-MOST_ROUGHNESS, LEAST_MOVE_RATE, LONGEST_STALL = 3.0, 0.5, 20
+# Joint proposals get a pilot while the sites' roughness is below this. They cost less than half
+# of a Hamiltonian sweep, so they are kept at the first efficiency, and dropped below the second.
+MOST_ROUGHNESS, PILOT_EFFICIENCY, LEAST_EFFICIENCY = 0.6, 0.35, 0.2
 PILOT_DRAWS = 128
 REFIT_DRAWS = (256, 512, 1024)
 AUGMENTATION_DRAWS = 512
@@ -42,16 +42,17 @@ class WarmChains:
     example: Draws
 
 
-@dataclass
-class _Pilot:
+class _Pilot(NamedTuple):
     example: Draws
     parameters: np.ndarray
-    moved: np.ndarray
+    start: np.ndarray
 
-    @property
-    def longest_stall(self) -> int:
-        moves = np.flatnonzero(np.pad(self.moved, [(0, 0), (1, 1)], constant_values=True))
-        return int(np.diff(moves).max())
+
+def joint_efficiency(start: np.ndarray) -> float:
+    """ESS a draw, for chains that either stay or jump afresh, from how long each stay lasts."""
+    moved = np.pad(np.diff(start, axis=1).any(2), [(0, 0), (1, 0)], constant_values=True)
+    stays = np.diff(np.flatnonzero(moved), append=moved.size)
+    return float(moved.size / np.sum(stays**2))
 
 
 def warm_up(
@@ -62,7 +63,7 @@ def warm_up(
     keys: Keys,
     on_chunk: Callable[[int], None],
 ) -> WarmChains:
-    """Start `chains` chains, and adapt them for `draws` draws or, by default, as long as it helps."""
+    """Start the chains, and adapt them for `draws` draws or, by default, as long as it helps."""
     blocks = _blocks(series, sampler)
     approximation, roughness = None, np.inf
     if needs_approximation(blocks):
@@ -77,7 +78,7 @@ def warm_up(
     if isinstance(sampler, str) and sampler == "auto" and roughness < MOST_ROUGHNESS:
         running = Chains(series, _blocks(series, "joint"), approximation, keys(chains, 2))
         pilot = run(running, max(draws or 0, PILOT_DRAWS))
-        if pilot.moved.mean() > LEAST_MOVE_RATE and pilot.longest_stall < LONGEST_STALL:
+        if joint_efficiency(pilot.start) > PILOT_EFFICIENCY:
             return WarmChains(running, used, pilot.example)
 
     running = Chains(series, blocks, approximation, keys(chains, 2))
@@ -118,17 +119,17 @@ def _blocks(series: Series, sampler: Sampler) -> Blocks:
 
 
 def _pilot(running: Chains, count: int, chains: int, on_chunk: Callable[[int], None]) -> _Pilot:
-    rows: list[list[np.ndarray]] = [[] for _ in range(chains)]
+    rows: list[list[tuple]] = [[] for _ in range(chains)]
     example = {}
 
     def receive(chain: int, first: int, chunk: Draws, parameters: np.ndarray) -> None:
         example["draws"] = chunk
-        rows[chain].append(np.column_stack([chunk.start.sum(1), parameters]))
+        rows[chain].append((parameters, chunk.start))
         on_chunk(len(parameters))
 
     running.advance(count, receive)
-    trace = np.array([np.concatenate(chunks) for chunks in rows])
-    return _Pilot(example["draws"], trace[..., 1:], np.diff(trace, axis=1).any(2))
+    traces = (np.array([np.concatenate([row[i] for row in own]) for own in rows]) for i in (0, 1))
+    return _Pilot(example["draws"], *traces)
 
 
 def _mixes_well(parameters: np.ndarray) -> bool:
