@@ -25,6 +25,7 @@ from jdiff.binary.observations import Observations
 from jdiff.binary.series import lay_out
 from jdiff.binary.target import Target
 from jdiff.precision import in_float64
+from jdiff.programs import program
 from jdiff.report import Report, Table
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ def predict_one_step(
     return Predictions(series.time, series.data, *columns)
 
 
-@jax.jit
+@program
 def _filter(key: PRNGKeyArray, target: Target) -> tuple[Array, Array, Array]:
     tuning_key, prior_key = jax.random.split(key)
     approximation, _ = approximate(tuning_key, target)

@@ -23,6 +23,7 @@ from jdiff.binary.series import Series
 from jdiff.binary.target import Target
 from jdiff.errors import InputError
 from jdiff.precision import in_float64
+from jdiff.programs import program
 from jdiff.report import Report, Table
 from jdiff.timeaxis import describe_time
 
@@ -102,7 +103,9 @@ def forecast(
         lambda a: a.reshape(pooled, *a.shape[2:])[chosen], (values, draws.start, draws.last_state)
     )
     start[:, : last_state.shape[1]] = last_state
-    probability = np.asarray(_run_forward(keys(_DRAWS), target, values, start, series.steps - 1))
+    probability = np.asarray(
+        _run_forward(keys(_DRAWS), target, values, start, last_step=series.steps - 1)
+    )
     counts = keys.generator.binomial(trials.astype(np.int64), probability)
     return Forecast(series.grid.future(steps), trials, probability, counts)
 
@@ -136,7 +139,7 @@ def _continued(series: Series, steps: int, x: Any) -> Model:
     return Model(Sum(tuple(parts)), model.link)
 
 
-@partial(jax.jit, static_argnames="last_step")
+@partial(program, static_argnames=("last_step",))
 def _run_forward(
     keys: Array, target: Target, values: Values, start: Array, last_step: int
 ) -> Array:

@@ -99,7 +99,8 @@ def pack_priors(tree: Any) -> Any:
             return node
         children, fixed = node.tree_flatten()
         fields = dict(zip(node.gather_pytree_data_fields(), children, strict=True))
-        return PackedPrior(pack_priors(fields), type(node), fixed)
+        settings = sorted(zip(node.gather_pytree_aux_fields(), fixed, strict=True))
+        return PackedPrior(pack_priors(fields), type(node), tuple(settings))
 
     return jax.tree.map(pack, tree, is_leaf=is_prior)
 
@@ -112,7 +113,8 @@ def unpack_priors(tree: Any) -> Any:
             return node
         fields = unpack_priors(node.fields)
         children = tuple(fields[name] for name in node.kind.gather_pytree_data_fields())
-        return node.kind.tree_unflatten(node.fixed, children)
+        fixed = tuple(dict(node.fixed)[name] for name in node.kind.gather_pytree_aux_fields())
+        return node.kind.tree_unflatten(fixed, children)
 
     return jax.tree.map(unpack, tree, is_leaf=lambda node: isinstance(node, PackedPrior))
 

@@ -14,6 +14,7 @@ from jdiff.binary.observations import Observations
 from jdiff.binary.priors import Values
 from jdiff.binary.target import Target
 from jdiff.precision import in_float64
+from jdiff.programs import program
 
 OUTLIER_DRAWS = 256
 _VALUES_A_CALL = 2**20
@@ -78,7 +79,7 @@ def _over_draws(function: Callable, values: dict[str, np.ndarray], predictor: np
     return whole.reshape(*leading, *whole.shape[1:])
 
 
-@jax.jit
+@program
 def _log_likelihood(target: Target, data: Observations, values: Values, predictor: Array) -> Array:
     def one(values: Values, predictor: Array) -> Array:
         link = target.link(values)
@@ -87,7 +88,7 @@ def _log_likelihood(target: Target, data: Observations, values: Values, predicto
     return jax.vmap(one)(values, predictor) + data.log_binomial_coefficients()
 
 
-@jax.jit
+@program
 def _log_precisions(target: Target, values: Values, predictor: Array) -> Array:
     def one(values: Values, predictor: Array) -> Array:
         link: Any = target.model.link_given(values)
@@ -97,7 +98,7 @@ def _log_precisions(target: Target, values: Values, predictor: Array) -> Array:
     return jax.vmap(one)(values, predictor)
 
 
-@jax.jit
+@program
 def _prior_on_grid(target: Target) -> tuple[Array, Array]:
     place, _ = target.layout()["nu"]
     values, log_prior = jax.vmap(target.constrain)(

@@ -18,6 +18,7 @@ from jdiff.binary.sampling.store import Draws
 from jdiff.binary.series import Series
 from jdiff.binary.target import Position, Target
 from jdiff.precision import in_float64
+from jdiff.programs import QUICK_COMPILE, WIDE_VECTORS, program
 from jdiff.threads import map_on_threads
 
 _CHUNK_DRAWS, _CHUNK_VALUES = 128, 2**19
@@ -105,7 +106,7 @@ def _record(target: Target, position: Position, last_step: Array) -> tuple[Draws
     return Draws(constants, paths, *ends), position.parameters
 
 
-@jax.jit
+@partial(program, compiler_options=QUICK_COMPILE)
 def _start(
     key: Array, target: Target, blocks: Blocks, approximation: Approximation | None
 ) -> GibbsState:
@@ -114,7 +115,7 @@ def _start(
     return GibbsState(None, None, chain, memories, approximation, zero, zero, key[1])
 
 
-@partial(jax.jit, static_argnames="sweeps", compiler_options={"xla_cpu_prefer_vector_width": 512})
+@partial(program, static_argnames=("sweeps",), compiler_options=WIDE_VECTORS)
 def _advance(
     state: GibbsState, target: Target, blocks: Blocks, last_step: Array, sweeps: int
 ) -> tuple[GibbsState, tuple[Draws, Array]]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jdiff.binary.blocks import AbstractBlock, JointProposals, LatentVariables, LinkParameters
@@ -18,6 +17,7 @@ from jdiff.binary.sampling.chains import Chains
 from jdiff.binary.sampling.store import Draws
 from jdiff.binary.series import Series, padded_length
 from jdiff.errors import InputError
+from jdiff.programs import QUICK_COMPILE, program
 
 SAMPLERS = ("auto", "joint", "hamiltonian", "augmentation")
 Sampler = str | Sequence[AbstractBlock]
@@ -30,7 +30,8 @@ REFIT_DRAWS = (256, 512, 1024)
 AUGMENTATION_DRAWS = 512
 _REFIT_SIZE = 2048
 
-_approximate, _fit_parameter_map = jax.jit(approximate), jax.jit(fit_parameter_map)
+_approximate = program(approximate, compiler_options=QUICK_COMPILE)
+_fit_parameter_map = program(fit_parameter_map, compiler_options=QUICK_COMPILE)
 
 
 @dataclass
@@ -75,7 +76,7 @@ def warm_up(
         used += -(-count // running.chunk) * running.chunk
         return _pilot(running, count, chains, on_chunk)
 
-    if isinstance(sampler, str) and sampler == "auto" and roughness < MOST_ROUGHNESS:
+    if isinstance(sampler, str) and sampler == "auto" and float(roughness) < MOST_ROUGHNESS:
         running = Chains(series, _blocks(series, "joint"), approximation, keys(chains, 2))
         pilot = run(running, max(draws or 0, PILOT_DRAWS))
         if joint_efficiency(pilot.start) > PILOT_EFFICIENCY:
