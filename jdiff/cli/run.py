@@ -54,8 +54,7 @@ def run(
         raise InputError(f"{out}: {cause}. Mend that, and the same command resumes.") from None
     show(result)
     show(f"\nWrote {', '.join(map(str, written))}")
-    failed, total = result.failures
-    if failed == total:
+    if not result.has_values:
         raise typer.Exit(1)
 
 

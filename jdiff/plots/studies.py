@@ -94,9 +94,8 @@ def _draw(panel: Axes, dim: str, curves: list[xr.DataArray], label: str, color: 
         panel.errorbar(names, curves[0], errors, fmt="o", color=color, label=label, capsize=3)
         return
     order = np.argsort(x)
-    line_with_band(panel, x[order], *(c.values[order] for c in curves), color=color).set_label(
-        label
-    )
+    middle, lower, upper, *_ = *(curve.values[order] for curve in curves), None, None
+    line_with_band(panel, x[order], np.asarray(middle), lower, upper, color=color).set_label(label)
     if _is_numeric(x) and x.min() > 0 and x.max() >= 10 * x.min() and np.median(x) < 0.35 * x.max():
         panel.set_xscale("log")
 

@@ -15,7 +15,7 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray, UInt64
 
 from jdiff.sweep.axes import mix64
 
-BLOCK = 16
+BLOCK = 8
 
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _ONE, _ROOT_HALF = (np.float64(x).view(np.uint64) for x in (1.0, math.sqrt(0.5)))

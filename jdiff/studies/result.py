@@ -40,6 +40,12 @@ class StudyResult(Report):
         each = 1 if "replicate" in failed.dims else self.dataset.attrs["replicates"]
         return int(failed.sum()), int(failed.size * each)
 
+    @property
+    def has_values(self) -> bool:
+        """Whether the headline was found for any cell."""
+        found = (v for name, v in self.dataset.items() if str(name).startswith(self.study.headline))
+        return any(np.isfinite(values).any() for values in found)
+
     @functools.cached_property
     def summarised(self) -> "xr.Dataset":
         """The results with one value a cell: replicates that were kept become a mean."""
@@ -105,7 +111,7 @@ class StudyResult(Report):
         contents = {}
         if math.prod(cells.sizes.values()) <= MOST_CSV_ROWS:
             contents["results.csv"] = str(write_csv(_rows(cells), index=False)).encode()
-        if self.failures[0] < self.failures[1]:
+        if self.has_values:
             self.plot().savefig(image, format="png")
             contents["results.png"] = image.getvalue()
         for name, content in contents.items():
@@ -113,7 +119,7 @@ class StudyResult(Report):
         return [Path(folder) / name for name in contents]
 
     def blocks(self) -> list[str | Table]:
-        if self.failures[0] == self.failures[1]:
+        if not self.has_values:
             return [*self._failure_notes()]
         cells, headline = self._by_cell(), self.study.headline
         fixed = [f"{name} = {c.item()}" for name, c in cells.coords.items() if c.size == 1]
@@ -165,7 +171,7 @@ class StudyResult(Report):
         failed, total = self.failures
         if not failed:
             return []
-        errors = self.dataset["error"].values.ravel() if "error" in self.dataset else []
+        errors: Any = self.dataset["error"].values.ravel() if "error" in self.dataset else []
         first = next((f" The first error: {error}" for error in errors if error), "")
         return [f"{failed:,} of {total:,} evaluations failed; `failed` says which.{first}"]
 

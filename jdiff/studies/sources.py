@@ -100,9 +100,8 @@ class OutcomeSource(Source):
             from jdiff import datasets
 
             data = getattr(datasets, self.dataset)()
-            return {
-                self.dataset: Outcomes(*map(np.asarray, (data.index, data["y"], data["n"])))
-            }, ""
+            rain = Outcomes(data.index.to_numpy(), data["y"].to_numpy(), data["n"].to_numpy())
+            return {self.dataset: rain}, ""
         from jdiff.tables import read_outcomes
 
         columns = self.model_dump(include={"time", "y", "trials", "offset", "by", "success"})

@@ -81,7 +81,7 @@ class Study(Table, ABC):
 
     kind: str
     title: str = ""
-    seed: int = Field(0, ge=0, lt=2**63, strict=True)
+    seed: int = Field(default=0, ge=0, lt=2**63, strict=True)
     replicates: Replicates | None = None
     memory: Annotated[str, AfterValidator(_checked_memory)] = "1GB"
     zip: list[list[str]] = []
@@ -109,8 +109,10 @@ class Study(Table, ABC):
         """The headline over the grid."""
         from jdiff.plots.studies import plot_grid
 
-        *curves, band = result.band()
-        return plot_grid(*curves, title=self.title, band=band, **self.figure.model_dump())
+        middle, lower, upper, band = result.band()
+        return plot_grid(
+            middle, lower, upper, title=self.title, band=band, **self.figure.model_dump()
+        )
 
     @functools.cached_property
     def sweep(self) -> Sweep:

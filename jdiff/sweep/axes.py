@@ -88,6 +88,8 @@ def named_axes(axes: Mapping[str, Any]) -> list[Axis]:
         axis = replace(axis, columns=columns, name=name)
         if clash := taken & {name, *columns}:
             raise InputError(f"The name {clash.pop()!r} is reserved or used by two axes.")
+        if "/" in name:
+            raise InputError(f"Axis {name!r}: netCDF allows no slash in a name.")
         taken |= {name, *columns}
         if len(np.unique(axis.identities())) < len(axis):
             raise InputError(f"Axis {name!r} repeats a value. To repeat a cell, use replicates.")

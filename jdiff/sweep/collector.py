@@ -77,7 +77,8 @@ class Collector:
             )
             self._arrays[slot] = np.full(shape, blank, dtype)
         _check_shape(slot[0], self._arrays[slot].shape, tuple(shape))
-        self._arrays[slot][(*chunk.cells, ..., *([replicates] if replicates else []))] = values
+        region: Any = (*chunk.cells, ..., *([replicates] if replicates else []))
+        self._arrays[slot][region] = values
 
     def dataset(
         self, axes: Sequence[Axis], dims: Mapping[str, Sequence[str]], replicated: bool
@@ -87,7 +88,6 @@ class Collector:
 
         reducers = self._evaluator.reducers
         cells = [axis.name for axis in axes if not axis.is_whole]
-        wholes = {axis.name: len(axis) for axis in axes if axis.is_whole}
         coords: dict[str, Any] = {n: c for axis in axes for n, c in axis.coordinates().items()}
         variables = {}
         for (name, index, suffix), array in sorted(self._arrays.items(), key=_failures_last):
@@ -98,11 +98,9 @@ class Collector:
             own = array.shape[len(cells) : array.ndim - len(added)]
             if (name, index) == ERROR:
                 array = array.astype(str)
-            own_dims = _own_dims(name, own, dims, wholes)
-            variables[name + suffix] = ([*cells, *own_dims, *added], array)
+            named = own_dims(name, own, dims, axes)
+            variables[name + suffix] = ([*cells, *named, *added], array)
             coords |= added
-        if clash := variables.keys() & coords.keys():
-            raise InputError(f"An output and an axis are both called {clash.pop()!r}.")
         return xr.Dataset(variables, coords)
 
 
@@ -115,9 +113,13 @@ def _check_shape(name: str, first: tuple[int, ...], later: tuple[int, ...]) -> N
         raise InputError(f"The output {name!r} must have the same shape in every cell.")
 
 
-def _own_dims(
-    name: str, shape: tuple[int, ...], dims: Mapping[str, Sequence[str]], wholes: dict[str, int]
+def own_dims(
+    name: str, shape: tuple[int, ...], dims: Mapping[str, Sequence[str]], axes: Sequence[Axis]
 ) -> list[str]:
+    """The names of one output's own dimensions. An output that cannot be labelled is refused."""
+    if any(name == axis.name or name in axis.columns for axis in axes) or "/" in name:
+        raise InputError(f"The output {name!r} has an axis's name or a slash. Rename it.")
+    wholes = {axis.name: len(axis) for axis in axes if axis.is_whole}
     if name not in dims:
         matches = shape == tuple(wholes.values())
         return list(wholes) if matches else [f"{name}_dim_{at}" for at in range(len(shape))]

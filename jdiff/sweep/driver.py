@@ -20,7 +20,7 @@ from jdiff.precision import in_float64
 from jdiff.progress import progress as progress_bar
 from jdiff.sweep import executors, limits, planning
 from jdiff.sweep.axes import named_axes
-from jdiff.sweep.collector import Collector
+from jdiff.sweep.collector import Collector, own_dims
 from jdiff.sweep.evaluators import CompiledEvaluator, HostEvaluator
 from jdiff.sweep.grid import Grid, Plan
 from jdiff.sweep.parts import Parts
@@ -122,6 +122,8 @@ class Sweep:
         """How the sweep is cut into chunks, and the memory they need. This compiles it."""
         if not isinstance(self._evaluator, CompiledEvaluator):
             return planning.plan_for_host(self.grid)
+        for name, shape in self._evaluator.shapes().items():
+            own_dims(name, shape, self._dims, self.axes)  # Refuse now, and not after the work.
         on_cpu = self._devices[0].platform == "cpu"
         with jax.default_device(self._devices[0]):
             return planning.plan_for_program(

@@ -84,7 +84,7 @@ class CompiledEvaluator(AbstractEvaluator):
 
     def compiled(self, variant: tuple[int, ...], tile: tuple[int, ...], batch: int) -> Any:
         """The program for one batch, compiled for the default device."""
-        device = jax.config.jax_default_device or jax.local_devices()[0]
+        device = jax.config.values["jax_default_device"] or jax.local_devices()[0]
         with self._lock:
             if (variant, tile, batch, device) not in self._programs:
                 # XLA stops at 256 bits even where the processor has 512.
@@ -100,12 +100,12 @@ class CompiledEvaluator(AbstractEvaluator):
         )
         program = self.compiled(variant, plan.tile, plan.batch)
         inputs = self._inputs(corner, plan.tile)
-        unpadded = tuple(slice(cells.stop - cells.start) for cells in chunk.cells)
+        unpadded: Any = (*(slice(cells.stop - cells.start) for cells in chunk.cells), ...)
         for first in chunk.replicates[:: plan.batch]:
             outputs = program(inputs, np.array([self.grid.seed, first, chunk.replicates.stop]))
             live = np.arange(plan.batch) < chunk.replicates.stop - first
             parts = self._summarise(outputs, live, len(plan.tile))
-            yield jax.tree.map(lambda array: np.asarray(array)[(*unpadded, ...)], parts)
+            yield jax.tree.map(lambda array: np.asarray(array)[unpadded], parts)
 
     def _summarise(self, outputs: dict[str, Any], live: np.ndarray, rank: int) -> Parts:
         """A program of its own: joined to the first, XLA would redo the outputs for each sum."""
@@ -129,12 +129,12 @@ class CompiledEvaluator(AbstractEvaluator):
             inputs.append((columns, None if identities is None else identities[rows]))
         return inputs
 
-    def values_per_cell(self) -> int:
-        """How many numbers the function returns."""
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each output in one cell."""
         corner = (0,) * len(self.grid.axes)
         entries = jax.tree.map(lambda rows: rows[0], self._inputs(corner, (1,) * len(corner)))
         outputs = self._cell(corner).eval_shape(np.int64(0), entries, np.int64(0))
-        return sum(values.size for values in outputs.values())
+        return {name: values.shape for name, values in outputs.items()}
 
     def _jit_cell(self, variant: tuple[int, ...]) -> Any:
         statics: dict[str, Any] = {}

@@ -86,7 +86,7 @@ class _Sizer:
         grid = evaluator.grid
         self.lengths = [*grid.shape, grid.replicates]
         self.sizes = [1 if axis.is_static else len(axis) for axis in grid.axes] + [grid.replicates]
-        self.cell_bytes = 8 * evaluator.values_per_cell() * grid.replicates
+        self.cell_bytes = 8 * sum(map(math.prod, evaluator.shapes().values())) * grid.replicates
         self.unreduced_bytes = self.cell_bytes * math.prod(grid.shape)
         # Quantiles need every replicate. If all of them are too many to keep, a chunk must hold
         # its cells' replicates to the last, and so has few cells.

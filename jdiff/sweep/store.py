@@ -71,7 +71,8 @@ class Store:
             if manifest["format_version"] != FORMAT_VERSION:
                 raise InputError(f"{self.folder} has another version's format. {remedy}")
             if manifest["fingerprint"] != self.fingerprint:
-                raise InputError(f"{self.folder} holds another config's results. {remedy}")
+                owner = "another config's results, or those of other data or another jdiff"
+                raise InputError(f"{self.folder} holds {owner}. {remedy}")
             plan = manifest["plan"]
             return Plan(**plan | {"shape": tuple(plan["shape"]), "tile": tuple(plan["tile"])})
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):

@@ -150,6 +150,14 @@ def test_the_large_sweep_at_a_small_size(tmp_path):
     assert len(result.save_extras(tmp_path)) == 2
 
 
+def test_memory_does_not_grow_with_the_horizon():
+    short, long = (
+        load(CONFIGS / "quickstart.toml", [f"grid.T=[{T}]", "grid.b=0.1"]).sweep.plan.chunk_bytes
+        for T in (10, 10**8)
+    )
+    assert long < 1.1 * short
+
+
 def test_every_shipped_config_is_run_by_some_test():
     tests = "".join(
         path.read_text("utf-8") for path in Path(__file__).parents[1].rglob("test_*.py")

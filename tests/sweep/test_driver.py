@@ -198,6 +198,7 @@ def test_the_plan_keeps_within_the_budget():
         ({"loc": static(range(300)), "scale": [1]}, {}, "static values"),
         (AXES, {"reduce": Mean()}, "needs replicates"),
         (AXES, {"shared_noise": ["scael"]}, "not an axis"),
+        (AXES, {"dims": {"x": ["time"]}}, "does not fit"),
         (AXES, {"memory": "lots"}, "not an amount of memory"),
     ],
 )

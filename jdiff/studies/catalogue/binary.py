@@ -30,7 +30,11 @@ _SIMULATION_DEFAULTS = {"trials": 1, "true_link": "probit", "true_sd": 0.1, "fli
 
 def _link(text: str, nu: float | None = None) -> binary.AbstractLink:
     name, colon, number = text.partition(":")
-    link = binary.link_named(name, float(number) if colon else nu)
+    try:
+        own_nu = float(number) if colon else nu
+    except ValueError:
+        raise InputError(f"In the link {text!r}, a number must follow the colon.") from None
+    link = binary.link_named(name, own_nu)
     if colon and not hasattr(link, "nu"):
         raise InputError(f"The {name} link has no nu.")
     return link
@@ -78,10 +82,10 @@ class Grid(Table):
 class Sampler(Table):
     """`[sampler]`: arguments of `fit`. Without `draws`, each fit runs until it converges."""
 
-    draws: int | None = Field(None, ge=4)
-    chains: int = Field(4, ge=1)
-    min_ess: float = Field(400, gt=0)
-    max_draws: int | None = Field(None, ge=4)
+    draws: int | None = Field(default=None, ge=4)
+    chains: int = Field(default=4, ge=1)
+    min_ess: float = Field(default=400, gt=0)
+    max_draws: int | None = Field(default=None, ge=4)
 
 
 class BinaryStudy(Study):
@@ -101,7 +105,7 @@ trend = "level"               # or smooth, linear, ar1, none
 sd_prior = [0.05, 0.15, 0.5]  # the scale of a half-normal prior on the trend's shocks
 """
 
-    record: Annotated[Any, choices(Literal["evidence", "fit"])] = Field(["evidence", "fit"])
+    record: Annotated[Any, choices(Literal["evidence", "fit"])] = Field(default=["evidence", "fit"])
     data: OutcomeSource | None = None
     grid: Grid = Grid()
     sampler: Sampler = Sampler()
@@ -145,7 +149,7 @@ sd_prior = [0.05, 0.15, 0.5]  # the scale of a half-normal prior on the trend's 
         dims = [dim for dim in ("link", "trend") if dim in dataset.dims]
         if "log_evidence" not in dataset or not dims:
             return dataset
-        odds = np.exp(dataset["log_evidence"] - dataset["log_evidence"].max(dims))
+        odds: Any = np.exp(dataset["log_evidence"] - dataset["log_evidence"].max(dims))
         return dataset.assign(model_probability=odds / odds.sum(dims, skipna=False))
 
     def notes(self, summarised: "xr.Dataset") -> list[str]:
@@ -160,9 +164,11 @@ sd_prior = [0.05, 0.15, 0.5]  # the scale of a half-normal prior on the trend's 
 
         if "probability" not in result.summarised:
             return super().plot(result)
-        curves = (result.summarised[name] for name in ("probability", "lower", "upper"))
+        mean, lower, upper = (result.summarised[name] for name in ("probability", "lower", "upper"))
         places = {"x": "time", "column": "trend"} | self.figure.model_dump(exclude_none=True)
-        return plot_grid(*curves, title=self.title, band="band: the posterior interval", **places)
+        return plot_grid(
+            mean, lower, upper, title=self.title, band="band: the posterior interval", **places
+        )
 
 
 def _arrays(outcomes: Outcomes) -> list[np.ndarray]:
@@ -243,7 +249,7 @@ def _simulate(
     rng: np.random.Generator, *, T: int, trials: int, true_link: str, true_sd: float, flip: float
 ) -> tuple[Outcomes, np.ndarray]:
     """A random walk that starts near even odds, and its outcomes with a share of them flipped."""
-    model = binary.Model(binary.LocalLevel(true_sd, normal(0.0, 0.5)), _link(true_link))
+    model = preset_model(T, _link(true_link), sd=true_sd, start=normal(0.0, 0.5))
     drawn = binary.simulate(model, T, trials, key=int(rng.integers(2**63)))
     y = drawn.y - rng.binomial(drawn.y, flip) + rng.binomial(trials - drawn.y, flip)
     return Outcomes(np.arange(T), y, np.full(T, trials)), drawn.probability
