@@ -15,6 +15,7 @@ from jdiff.binary.evidence import Evidence, log_evidence
 from jdiff.binary.filtering import Predictions, predict_one_step
 from jdiff.binary.fitting import fit, fit_many
 from jdiff.binary.forecasting import Forecast
+from jdiff.binary.fragility.evidence import maximise_evidence
 from jdiff.binary.gaussian.system import make_system
 from jdiff.binary.kernel import BinaryGibbs
 from jdiff.binary.links import (
@@ -66,6 +67,7 @@ __all__ = [
     "load",
     "log_evidence",
     "make_system",
+    "maximise_evidence",
     "predict_one_step",
     "rank",
     "simulate",

@@ -7,7 +7,7 @@ estimate of the evidence, so their spread gives the standard error.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,19 +19,24 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jdiff.binary.blocks.base import choose
 from jdiff.binary.blocks.whitened import draw_noise, hamiltonian_move
+from jdiff.binary.evidence_gradient import KeptRuns, with_derivatives
 from jdiff.binary.keys import Keys
-from jdiff.binary.laplace.approximation import Approximation, Expansion, colour, propose, slice_at
+from jdiff.binary.laplace.approximation import Approximation, propose
 from jdiff.binary.laplace.parameter_map import fit_parameter_map
 from jdiff.binary.laplace.tuning import approximate, lanes_for
 from jdiff.binary.model import Model
 from jdiff.binary.series import lay_out
 from jdiff.binary.target import Target
 from jdiff.errors import InputError
-from jdiff.precision import in_float64, is_traced
+from jdiff.precision import is_traced
+from jdiff.programs import program
 from jdiff.report import Report, Table
+from jdiff.sealed import call_in_float64
 
 PILOT_RUNS, LEAST_RUNS, MAX_RUNS = 256, 512, 2**22
 MAX_PILOTS, MAX_TEMPERATURES = 6, 512
+GRADIENT_RUNS, LEAST_GRADIENT_RUNS, MOST_KEPT_VALUES = 4096, 64, 2**24
+_PILOTING, _FINAL, _DONE = range(3)
 # Below this share of effective runs, the weights' own spread no longer measures the error.
 LEAST_EFFICIENCY = 0.05
 
@@ -71,7 +76,6 @@ class Evidence(Report):
         return [text] if self.reliable else [warning, text]
 
 
-@in_float64
 def log_evidence(
     model: Model,
     y: Any,
@@ -85,11 +89,20 @@ def log_evidence(
     """The log marginal likelihood of `y`, with its standard error. Arguments are as in `fit`.
 
     `runs` is the number of independent weights. By default it is up to 16,384, and fewer on a long
-    series or where annealing is needed. The value can be differentiated in every number of the
-    model: the gradient is the posterior mean of the log joint density's, from the same runs.
+    series or where annealing is needed.
+
+    The value has derivatives of any order in every number of the model. They are posterior means
+    over the first 4,096 runs, or over all `runs` if that is given, as far as 128 MB holds them.
     """
-    target = lay_out(model, y, trials, offset, times).target
-    evidence = estimate(key if is_traced(key) else Keys(key)(), target, runs)
+
+    def compute(arguments: tuple) -> tuple[ArrayLike, Evidence]:
+        key, *rest = arguments
+        evidence = estimate(key, lay_out(*rest, times).target, runs)  # type: ignore[call-arg]
+        return evidence.value, evidence
+
+    key = key if is_traced(key) else Keys(key)()
+    value, evidence = call_in_float64(compute, (key, model, y, trials, offset))
+    evidence = replace(evidence, value=value)
     return evidence if is_traced(evidence) else jax.tree.map(lambda a: np.asarray(a)[()], evidence)
 
 
@@ -100,79 +113,98 @@ class _Plan(NamedTuple):
 
 
 class _Runs(NamedTuple):
-    log_weight: Float[Array, " run"]
-    parameters: Float[Array, "run parameter"]
-    noise: Float[Array, "run noise"]
-    acceptance: Float[Array, " run"]
+    log_weight: Float[Array, "... run"]
+    parameters: Float[Array, "... run parameter"]
+    noise: Float[Array, "... run noise"]
+    acceptance: Float[Array, "... run"]
 
 
-@partial(jax.jit, static_argnames="runs")
 def estimate(key: PRNGKeyArray, target: Target, runs: int | None = None) -> Evidence:
     """`log_evidence` for a target that is already laid out."""
     if runs is not None and not 2 <= runs <= MAX_RUNS:
         raise InputError(f"runs must be from 2 to {MAX_RUNS:,}, not {runs}.")
-    frozen, lanes = jax.lax.stop_gradient(target), lanes_for(target)
-    most = runs or int(np.clip(2**26 // target.outline().pass_size, LEAST_RUNS, 16384))
-    tuning_key, pilot_key, run_key = jax.random.split(key, 3)
-    plan = _choose_plan(pilot_key, frozen, *approximate(tuning_key, frozen))
-    cost = 1 + plan.temperatures * jnp.ceil(1.5 / plan.step) / 4
-    count = most if runs else jnp.maximum(most / cost, LEAST_RUNS)
-    batches = jnp.ceil(count / lanes).astype(int)
+    evidence, kept = sample_runs(key, jax.lax.stop_gradient(target), np.float64(1), runs=runs)
+    if not is_traced(target):
+        return evidence
+    return replace(evidence, value=with_derivatives(evidence.value, target, kept))
 
-    @jax.checkpoint
-    def weigh(key: PRNGKeyArray) -> Array:
-        done = _run_batch(key, frozen, plan)
-        tilt = jax.vmap(_tilt, (None, None, 0, 0))
-        changes = tilt(target, plan.approximation.expansion, done.parameters, done.noise)
-        return done.log_weight + changes
 
-    def weigh_if_needed(index: Array) -> Array:
-        key = jax.random.fold_in(run_key, index)
-        return jax.lax.cond(index < batches, weigh, lambda _: jnp.full(lanes, -jnp.inf), key)
+@partial(program, static_argnames=("runs",))
+def sample_runs(
+    key: PRNGKeyArray, target: Target, share: Array, runs: int | None
+) -> tuple[Evidence, KeptRuns]:
+    """Pilots, then the runs that count. One loop serves both, so that a run is compiled once.
 
-    log_weights = jax.lax.map(weigh_if_needed, jnp.arange(math.ceil(most / lanes))).ravel()
+    A `share` below 1 cuts the default number of runs, and compiles nothing.
+    """
+    lanes, outline = lanes_for(target), target.outline()
+    most = runs or int(np.clip(2**26 // outline.pass_size, LEAST_RUNS, 16384))
+    room = max(MOST_KEPT_VALUES // outline.noise_size, LEAST_GRADIENT_RUNS)
+    keep = math.ceil(min(runs or GRADIENT_RUNS, most, room) / lanes)
+    pilot, rows = PILOT_RUNS // lanes, math.ceil(max(most, PILOT_RUNS) / lanes)
+    tuning_key, run_key = jax.random.split(key)
+
+    def final_batches(plan: _Plan) -> Array:
+        cost = 1 + plan.temperatures * jnp.ceil(1.5 / plan.step) / 4
+        count = most if runs else jnp.maximum(share * most / cost, LEAST_RUNS)
+        return jnp.ceil(count / lanes).astype(int)
+
+    def round_(state: tuple[Array, Array, _Plan, _Runs]) -> tuple[Array, Array, _Plan, _Runs]:
+        number, stage, plan, done = state
+
+        def fill(index: Array, done: _Runs) -> _Runs:
+            batch = _run_batch(jax.random.fold_in(run_key, number * rows + index), target, plan)
+            return jax.tree.map(lambda old, new: old.at[index].set(new, mode="drop"), done, batch)
+
+        final = stage == _FINAL
+        done = jax.lax.fori_loop(0, jnp.where(final, final_batches(plan), pilot), fill, done)
+        good, better = _improve(plan, jax.tree.map(lambda a: a[:pilot], done), number)
+        stage += final | good | (number + 1 >= MAX_PILOTS)
+        return number + 1, stage, choose(final | good, plan, better), done
+
+    empty = _Runs(
+        jnp.zeros((rows, lanes)),
+        jnp.zeros((max(keep, pilot), lanes, target.parameter_count)),
+        jnp.zeros((keep, lanes, outline.noise_size)),
+        jnp.zeros((pilot, lanes)),
+    )
+    start = jnp.array(0), jnp.array(_PILOTING), _first_plan(*approximate(tuning_key, target)), empty
+    *_, plan, done = jax.lax.while_loop(lambda state: state[1] < _DONE, round_, start)
+
+    batches = final_batches(plan)
+    log_weights = jnp.where(jnp.arange(rows)[:, None] < batches, done.log_weight, -jnp.inf)
     count = batches * lanes
-    efficiency = _efficiency(jax.lax.stop_gradient(log_weights), count)
-    constant = frozen.data.log_binomial_coefficients().sum()
-    value = logsumexp(log_weights) - jnp.log(count) + constant
+    efficiency = _efficiency(log_weights, count)
+    value = logsumexp(log_weights) - jnp.log(count) + target.data.log_binomial_coefficients().sum()
     error = jnp.sqrt(jnp.maximum(1 / efficiency - 1, 0) / (count - 1))
-    return Evidence(value, error, efficiency, count, plan.temperatures)
+    weights = jax.nn.softmax(log_weights[:keep], None)
+    kept = KeptRuns(plan.approximation.expansion, weights, done.parameters[:keep], done.noise)
+    return Evidence(value, error, efficiency, count, plan.temperatures), kept
 
 
-def _choose_plan(
-    key: PRNGKeyArray, target: Target, approximation: Approximation, roughness: Array
-) -> _Plan:
-    """Add temperatures, and refit the parameters' proposal, until a pilot's weights are even."""
-    batches = PILOT_RUNS // lanes_for(target)
-
-    def pilot(state: tuple[Array, Array, _Plan]) -> tuple[Array, Array, _Plan]:
-        number, _, plan = state
-        keys = jax.random.split(jax.random.fold_in(key, number), batches)
-        done = jax.lax.map(lambda key: _run_batch(key, target, plan)._replace(noise=None), keys)
-        log_weights, acceptance = done.log_weight.ravel(), done.acceptance.mean()
-        efficiency = _efficiency(log_weights, PILOT_RUNS)
-        good = efficiency > 0.55 - 0.05 * number - 0.03 * min(target.parameter_count, 6)
-        # A power of the weights moves the proposal part of the way, which is steadier.
-        weights = jax.nn.softmax(jnp.where(efficiency > 0.15, 1, 0.6) * log_weights)
-        refitted = fit_parameter_map(done.parameters.reshape(PILOT_RUNS, -1), weights)
-        old_map = plan.approximation.parameter_map
-        wider = jax.tree.map(lambda old, new: (old + new) / 2, old_map, refitted)
-        moving = (plan.temperatures == 0) | (acceptance > 0.6)
-        better = _Plan(
-            plan.approximation._replace(parameter_map=wider),
-            jnp.minimum(
-                jnp.where(moving, 2 * plan.temperatures + 4, plan.temperatures + 2),
-                MAX_TEMPERATURES,
-            ),
-            plan.step * jnp.where(moving, 1, jnp.maximum(acceptance, 0.3)),
-        )
-        return number + 1, good, choose(good, plan, better)
-
+def _first_plan(approximation: Approximation, roughness: Array) -> _Plan:
     temperatures = jnp.where(roughness > 0.7, jnp.ceil(2 * roughness**2), 0)
     temperatures = jnp.minimum(temperatures, MAX_TEMPERATURES).astype(int)
-    plan = _Plan(approximation, temperatures, jnp.minimum(1.0, 1.5 / jnp.sqrt(1 + roughness)))
-    start = jnp.array(0), jnp.array(False), plan
-    return jax.lax.while_loop(lambda s: ~s[1] & (s[0] < MAX_PILOTS), pilot, start)[2]
+    return _Plan(approximation, temperatures, jnp.minimum(1.0, 1.5 / jnp.sqrt(1 + roughness)))
+
+
+def _improve(plan: _Plan, pilot: _Runs, number: Array) -> tuple[Array, _Plan]:
+    """Whether a pilot's weights are even; if not, more temperatures and a refitted proposal."""
+    log_weights, acceptance = pilot.log_weight.ravel(), pilot.acceptance.mean()
+    efficiency, count = _efficiency(log_weights, PILOT_RUNS), pilot.parameters.shape[-1]
+    good = efficiency > 0.55 - 0.05 * number - 0.03 * min(count, 6)
+    # A power of the weights moves the proposal part of the way, which is steadier.
+    weights = jax.nn.softmax(jnp.where(efficiency > 0.15, 1, 0.6) * log_weights)
+    refitted = fit_parameter_map(pilot.parameters.reshape(PILOT_RUNS, count), weights)
+    old_map = plan.approximation.parameter_map
+    wider = jax.tree.map(lambda old, new: (old + new) / 2, old_map, refitted)
+    moving = (plan.temperatures == 0) | (acceptance > 0.6)
+    temperatures = jnp.where(moving, 2 * plan.temperatures + 4, plan.temperatures + 2)
+    return good, _Plan(
+        plan.approximation._replace(parameter_map=wider),
+        jnp.minimum(temperatures, MAX_TEMPERATURES),
+        plan.step * jnp.where(moving, 1, jnp.maximum(acceptance, 0.3)),
+    )
 
 
 def _run_batch(key: PRNGKeyArray, target: Target, plan: _Plan) -> _Runs:
@@ -208,26 +240,6 @@ def _run_batch(key: PRNGKeyArray, target: Target, plan: _Plan) -> _Runs:
     keys = jax.random.split(key, lanes + 1)
     white, noise, _ = draw_noise(keys[0], target.parameter_count, size, (lanes,))
     return jax.vmap(run, (1, 1, 0))(white, noise, keys[1:])
-
-
-@jax.custom_jvp
-def _tilt(target: Target, expansion: Expansion, parameters: Array, noise: Array) -> Array:
-    """0, with the derivatives in `target` of the log joint density at a fixed whitened point.
-
-    Any proposal gives the evidence, so the fitted one needs no derivative of its own.
-    """
-    return jnp.zeros(())
-
-
-@_tilt.defjvp
-def _tilt_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    target, expansion, parameters, noise = primals
-
-    def log_joint(target: Target) -> Array:
-        slice_ = slice_at(target, expansion, parameters, follow_link=True)
-        return slice_.log_marginal + colour(target, slice_, noise).log_correction
-
-    return _tilt(*primals), jax.jvp(log_joint, (target,), tangents[:1])[1]
 
 
 def _efficiency(log_weights: Array, count: Array | int) -> Array:

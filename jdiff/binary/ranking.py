@@ -9,11 +9,13 @@ import numpy as np
 
 from jdiff.binary.evidence import Evidence, log_evidence
 from jdiff.binary.fitting import fit
+from jdiff.binary.fragility.evidence import ranking_fragility
 from jdiff.binary.keys import Keys
 from jdiff.binary.model import Model
 from jdiff.binary.results.fit import Fit
 from jdiff.errors import InputError
 from jdiff.report import Report, Table
+from jdiff.sensitivity import Fragility
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,6 +54,23 @@ class Ranking(Report):
             (e.evidence.value, e.evidence.standard_error, *e[2:]) for e in self.entries.values()
         ]
         return pd.DataFrame(rows, pd.Index(list(self.entries), name="model"), columns)
+
+    def sensitivity(
+        self,
+        bounds: Mapping[str, tuple[float, float]] | None = None,
+        *,
+        model: str | None = None,
+        against: str | None = None,
+        threshold: float = 0.0,
+    ) -> Fragility:
+        """What the lead of `model`, by default the best, over `against` or the others rests on.
+
+        Args:
+            bounds: (low, high) by name, for the search for a tipping point. By default the three
+                sizes that matter most move by a factor of 4; with `{}` there is no search.
+            threshold: The log Bayes factor at which the verdict flips.
+        """
+        return ranking_fragility(self, model, against, bounds, threshold)
 
     def plot(self) -> "Figure":
         """Each model's probability of success."""

@@ -7,6 +7,7 @@ import typer
 
 from jdiff.cli.flags import By, File, Json, Time, with_read_options
 from jdiff.cli.runtime import configure_jax
+from jdiff.cli.sensitivity import Bound, Sensitivity, parse_bounds
 from jdiff.errors import InputError
 from jdiff.tables import ReadOptions
 
@@ -69,6 +70,8 @@ def fit(
     one_step: Annotated[
         bool, _switch("--one-step", "Give filtered and one-step-ahead probabilities, with scores.")
     ] = False,
+    sensitivity: Sensitivity = False,
+    bound: Bound = None,
     draws: Annotated[
         int | None, _flag("--draws", "N", "Draws a chain; by default, until convergence.", min=1)
     ] = None,
@@ -96,11 +99,13 @@ def fit(
         ("--varying", varying, "--x", x),
         ("--drifting", drifting, "--seasonal", seasonal),
         ("--harmonics", harmonics, "--seasonal", seasonal),
+        ("--bound", bound, "two --link flags, which make a verdict", len(set(link or ())) > 1),
     ]:
         if used and not given:
             raise InputError(f"{flag} needs {needed}.")
     if by and len(link or ()) > 1:
         raise InputError("Give one --link with --by.")
+    bounds = parse_bounds(bound)
 
     from jdiff.tables import read_outcomes
 
@@ -141,6 +146,8 @@ def fit(
         forecast,
         evidence,
         one_step,
+        sensitivity or bounds is not None,
+        bounds,
     )
     if out is not None:
         out.mkdir(parents=True, exist_ok=True)

@@ -7,8 +7,10 @@ import numpy as np
 
 from jdiff import binary
 from jdiff.binary.forecasting import check_horizon
+from jdiff.binary.fragility.posterior import FitSensitivity
 from jdiff.binary.presets import preset_model
 from jdiff.errors import InputError
+from jdiff.sensitivity import Fragility
 from jdiff.tables import Reading, Series
 from jdiff.text import counted
 from jdiff.timeaxis import describe_time, regular_grid
@@ -22,6 +24,7 @@ class Analysis(NamedTuple):
     forecast: binary.Forecast | None
     evidence: binary.Evidence | None
     predictions: binary.Predictions | None
+    sensitivity: FitSensitivity | None
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Outcome:
 
     analyses: dict[str, Analysis]
     overview: binary.Ranking | binary.Fits | None
+    fragility: Fragility | None = None
 
     @property
     def converged(self) -> bool:
@@ -69,6 +73,8 @@ class Job:
     horizon: int | None
     evidence: bool
     one_step: bool
+    sensitivity: bool
+    bounds: dict[str, tuple[float, float]] | None
 
     def run(self) -> Outcome:
         if self.horizon is not None:
@@ -89,7 +95,8 @@ class Job:
             name: self._analyse(name, entry.fit, data, future, entry.evidence)
             for name, entry in ranking.entries.items()
         }
-        return Outcome(analyses, ranking)
+        fragility = ranking.sensitivity(self.bounds) if self.sensitivity else None
+        return Outcome(analyses, ranking, fragility)
 
     def _each_series(self) -> Outcome:
         ((link_name, link),) = self.links.items()
@@ -186,7 +193,8 @@ class Job:
             evidence = binary.log_evidence(fit.model, **data, key=self.seed)
         if self.one_step:
             predictions = binary.predict_one_step(fit.model, **data, key=self.seed)
-        return Analysis(link, fit, forecast, evidence, predictions)
+        sensitivity = fit.sensitivity() if self.sensitivity else None
+        return Analysis(link, fit, forecast, evidence, predictions, sensitivity)
 
 
 def _predictor_known(series: Series) -> np.ndarray:

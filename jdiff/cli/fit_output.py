@@ -29,12 +29,14 @@ def report(reading: Reading, outcome: Outcome, as_json: bool, folder: Path | Non
 def _paragraphs(outcome: Outcome) -> list[Any]:
     overview, analyses = outcome.overview, outcome.analyses
     parts: list[Any] = [] if overview is None else [overview]
+    parts += [] if outcome.fragility is None else [outcome.fragility]
     for place, (name, analysis) in enumerate(analyses.items()):
         leads = place == 0 and not isinstance(overview, Fits)
         extras = [
             analysis.forecast if leads or isinstance(overview, Fits) else None,
             None if isinstance(overview, Ranking) else analysis.evidence,
             analysis.predictions,
+            analysis.sensitivity if leads or isinstance(overview, Fits) else None,
         ]
         if leads:
             parts.append(analysis.fit)
@@ -52,17 +54,19 @@ def _document(outcome: Outcome) -> Any:
             for name in overview.names
         ]
     if isinstance(overview, Ranking):
+        verdict = {"verdict_sensitivity": outcome.fragility.to_dict()} if outcome.fragility else {}
         return [
             _fields(analyses[name])
             | {"link_probability": entry.probability}
             | {"loo": {"elpd": entry.elpd_loo, "standard_error": entry.elpd_loo_error}}
-            for name, entry in overview.entries.items()
+            | (verdict if place == 0 else {})
+            for place, (name, entry) in enumerate(overview.entries.items())
         ]
     return _fields(*analyses.values())
 
 
 def _fields(analysis: Analysis) -> dict[str, Any]:
-    link, fit, forecast, evidence, predictions = analysis
+    link, fit, forecast, evidence, predictions, sensitivity = analysis
     ess, r_hat = fit.run.convergence.worst()
     fields = {
         "converged": fit.converged,
@@ -92,6 +96,8 @@ def _fields(analysis: Analysis) -> dict[str, Any]:
     if predictions is not None:
         names = "one_step_ahead", "filtered", "log_score", "brier_score"
         fields |= {name: getattr(predictions, name) for name in names}
+    if sensitivity is not None:
+        fields["sensitivity"] = sensitivity.to_dict()
     return fields
 
 
@@ -108,6 +114,10 @@ def _save(outcome: Outcome, folder: Path) -> None:
             write_csv(analysis.forecast.to_frame(), folder / f"forecast{ending}.csv")
         if overview is None:
             analysis.fit.plot(analysis.forecast).savefig(folder / "fit.png")
+        if overview is None and analysis.sensitivity is not None:
+            analysis.sensitivity.plot().savefig(folder / "sensitivity.png")
+    if outcome.fragility is not None:
+        outcome.fragility.plot().savefig(folder / "sensitivity.png")
     if overview is not None:
         overview.plot().savefig(folder / "fit.png")
     if isinstance(overview, Ranking):

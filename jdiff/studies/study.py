@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from jdiff.errors import InputError
 from jdiff.studies.result import StudyResult
-from jdiff.studies.values import nearest, numbers
+from jdiff.studies.values import listed, nearest, numbers
 from jdiff.sweep import Mean, Quantiles, Rate, Sweep, limits, static, whole, zipped
 from jdiff.sweep.reducers import AbstractReducer
 from jdiff.text import quoted
@@ -84,6 +84,7 @@ class Study(Table, ABC):
     seed: int = Field(default=0, ge=0, lt=2**63, strict=True)
     replicates: Replicates | None = None
     memory: Annotated[str, AfterValidator(_checked_memory)] = "1GB"
+    gradients: list[str] = []
     zip: list[list[str]] = []
     summary: Summary | None = None
     figure: Layout = Layout()
@@ -170,6 +171,8 @@ class Study(Table, ABC):
         for name in axes.keys() & {*wholes, *statics}:
             axes[name] = (whole if name in wholes else static)(axes[name])
 
+        if self.gradients:
+            function, options["dims"] = self._with_gradients(function, grid, statics, options)
         digest = hashlib.sha256(
             self.model_dump_json(exclude={"title", "memory", "figure"}).encode()
         )
@@ -193,6 +196,22 @@ class Study(Table, ABC):
         dimensions = [*axes, *(name for name, c in (coords or {}).items() if isinstance(c, list))]
         self._check_figure(dimensions)
         return sweep
+
+    def _with_gradients(
+        self, function: Any, grid: Mapping[str, Any], statics: Collection[str], options: Any
+    ) -> tuple[Callable[..., Any], dict[str, Any]]:
+        """`function` with each output's derivatives beside it, and the dimensions of all."""
+        from jdiff.sensitivity.derivatives import gradient_name, with_gradients
+
+        # T is rounded to whole steps, so nothing follows it smoothly.
+        numeric = [name for name, v in grid.items() if all(type(x) is float for x in listed(v))]
+        free = [name for name in numeric if grid[name] is not None and name not in (*statics, "T")]
+        if wrong := [name for name in self.gradients if name not in free]:
+            problem = f"gradients: {quoted(wrong[0])} is not a number in [grid] that can vary."
+            raise InputError(f"{problem} {nearest(wrong[0], free)}")
+        dims = options.get("dims", {})
+        more = {gradient_name(x, name): dims[x] for x in dims for name in self.gradients}
+        return with_gradients(function, self.gradients), dims | more
 
     def _check_figure(self, dimensions: list[str]) -> None:
         chosen = self.figure.model_dump(exclude_none=True)

@@ -87,5 +87,5 @@ def test_overrides_are_toml_or_bare_words(write):
 @pytest.mark.parametrize("kind", kinds())
 def test_every_starter_is_valid_and_its_resolved_config_loads_again(write, kind):
     study = load(write(starter(kind)))
-    assert study.sweep.cells > 1
+    assert study.sweep.cells > 1 or kind == "sensitivity"
     assert load(study.model_dump(mode="json", exclude_none=True)).model_dump() == study.model_dump()

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
+    from jdiff.binary.fragility.posterior import FitSensitivity
+
 OUTLIER_WEIGHT = 0.5
 
 
@@ -205,6 +207,12 @@ class Fit(Report):
             np.nanmean(self.run.convergence.probability.ess) / self.log_likelihood[..., 0].size
         )
         return arviz_stats.loo(tree, pointwise=True, reff=min(float(efficiency), 1.0))
+
+    def sensitivity(self) -> "FitSensitivity":
+        """How the posterior means follow each prior's numbers and a fixed ν, with no refit."""
+        from jdiff.binary.fragility.posterior import FitSensitivity
+
+        return FitSensitivity(self)
 
     def save(self, path: str | Path) -> None:
         """Write a netCDF file, which `jdiff.binary.load` and ArviZ both read."""

@@ -34,7 +34,7 @@ def log_likelihood(
     target: Target, data: Observations, values: dict[str, np.ndarray], predictor: np.ndarray
 ) -> np.ndarray:
     """Each time's log likelihood in each draw, binomial coefficient included."""
-    return _over_draws(partial(_log_likelihood, target, data), values, predictor)
+    return over_draws(partial(_log_likelihood, target, data), values, predictor)
 
 
 def outlier_weights(
@@ -45,7 +45,7 @@ def outlier_weights(
     if isinstance(target.model.link, AbstractHeavyTailedLink):
         some = np.s_[:, :: max(predictor[..., 0].size // OUTLIER_DRAWS, 1)]
         values = {name: draws[some] for name, draws in values.items()}
-        logs = _over_draws(partial(_log_precisions, target), values, predictor[some]).mean((0, 1))
+        logs = over_draws(partial(_log_precisions, target), values, predictor[some]).mean((0, 1))
         seen = np.stack([data.successes, data.failures], 1) > 0
         weights = np.exp(np.where(seen, logs, np.inf).min(1))
     return np.where(data.trials > 0, weights, np.nan)
@@ -66,7 +66,7 @@ def tail_information(target: Target, draws: np.ndarray) -> TailInformation:
 
 
 @in_float64
-def _over_draws(function: Callable, values: dict[str, np.ndarray], predictor: np.ndarray) -> Any:
+def over_draws(function: Callable, values: dict[str, np.ndarray], predictor: np.ndarray) -> Any:
     """Apply a function of a batch of draws to all, in batches of one size, so it compiles once."""
     leading, steps = predictor.shape[:2], predictor.shape[2]
     flat = jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:]), (values, predictor))

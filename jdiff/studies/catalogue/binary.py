@@ -190,7 +190,7 @@ def _cell(
     seed, truth = int(rng.integers(2**63)), None
     if series is None:
         series, truth = _simulate(rng, **simulation)
-    model = _model(series, **values)
+    model = model_of(series, **values)
     data: dict[str, Any] = {"trials": series.trials, "offset": series.offset, "times": series.times}
 
     outputs: dict[str, Any] = {}
@@ -221,7 +221,7 @@ def _fitted(fit: binary.Fit, series: Outcomes, truth: Any, curves: bool) -> dict
     return outputs | ({"probability": mean, "lower": lower, "upper": upper} if curves else {})
 
 
-def _model(
+def model_of(
     series: Outcomes,
     *,
     link: str,

@@ -1,0 +1,227 @@
+"""Derivatives at one point: as a ranked table, averaged over simulations, or beside a sweep."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jdiff.errors import InputError
+from jdiff.precision import in_float64
+from jdiff.report import Report, Table
+from jdiff.sensitivity.objective import Names, Numbers, position
+from jdiff.text import quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+MOST_REPLICATES = 10**7
+_REPLICATES_AT_ONCE = 64
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Local(Report):
+    """A quantity and its derivatives. Each dict is by name, the largest elasticity first.
+
+    Attributes:
+        at: Each number's value.
+        elasticity: The relative change of the quantity for a relative change of the number. For a
+            log, it is that of the Bayes factor or the evidence itself. A location has no natural
+            origin, so it moves by a given scale instead, such as its prior's sd.
+        error: The Monte Carlo error of each derivative, if it has one.
+        second: The second derivatives, as `second[a][b]`, if they were asked for.
+    """
+
+    quantity: str
+    value: float
+    at: dict[str, float]
+    derivative: dict[str, float]
+    elasticity: dict[str, float]
+    error: dict[str, float] | None = None
+    value_error: float | None = None
+    second: dict[str, dict[str, float]] | None = None
+
+    @staticmethod
+    def of(
+        quantity: str,
+        names: Sequence[str],
+        at: Any,
+        value: Any,
+        gradient: Any,
+        *,
+        is_log: bool = True,
+        scales: Mapping[str, float] | None = None,
+        errors: Any = None,
+        value_error: float | None = None,
+        hessian: Any = None,
+    ) -> "Local":
+        """From arrays in the order of `names`."""
+        gradient = np.asarray(gradient)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            elasticity = gradient * steps(names, at, scales) / (1 if is_log else float(value))
+        order = np.argsort(-np.abs(elasticity), kind="stable")
+
+        def ranked(column: Any) -> Any:
+            return None if column is None else {names[i]: float(column[i]) for i in order}
+
+        second = None if hessian is None else {names[i]: ranked(hessian[i]) for i in order}
+        columns = map(ranked, (at, gradient, elasticity, errors))
+        return Local(quantity, float(value), *columns, value_error, second)  # type: ignore[call-arg]
+
+    def columns(self) -> dict[str, dict[str, float]]:
+        """The table, by column and then by name."""
+        columns = {"value": self.at, "derivative": self.derivative}
+        if self.error is not None:
+            columns["error"] = self.error
+        columns["elasticity"] = self.elasticity
+        if self.second is not None:
+            columns["second_derivative"] = {name: row[name] for name, row in self.second.items()}
+        return columns
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.columns()).rename_axis("assumption")
+
+    def to_dict(self) -> dict[str, Any]:
+        columns = self.columns()
+        rows = [{"name": name} | {k: c[name] for k, c in columns.items()} for name in self.at]
+        return {"quantity": self.quantity, "value": self.value, "assumptions": rows}
+
+    def plot(self) -> "Figure":
+        """The elasticities as ranked bars."""
+        from jdiff.plots.sensitivity import sensitivity_figure
+
+        return sensitivity_figure(self.heading(), self.quantity, bars=self.elasticity)
+
+    def heading(self) -> str:
+        if np.isnan(self.value):
+            return f"How the {self.quantity} depends on each assumption"
+        error = "" if self.value_error is None else f" ± {self.value_error:.2g}"
+        return f"The {self.quantity} is {self.value:.5g}{error}"
+
+    def blocks(self) -> list[str | Table]:
+        columns = self.columns()
+        rows = [[name, *(column[name] for column in columns.values())] for name in self.at]
+        header = ["assumption", *(name.replace("_", " ") for name in columns)]
+        return [Table(header, rows, f"{self.heading()}:")]
+
+
+def steps(names: Sequence[str], at: Any, scales: Mapping[str, float] | None) -> np.ndarray:
+    """What counts as a change of 100% in each number: its scale, else itself, else 1."""
+    return np.array([(scales or {}).get(n, x or 1.0) for n, x in zip(names, at, strict=True)])
+
+
+@in_float64
+def local(
+    function: Callable[[Any], Any],
+    at: Any,
+    wrt: Names = None,
+    *,
+    second: bool = False,
+    is_log: bool = True,
+    scales: Mapping[str, float] | None = None,
+    quantity: str = "value",
+) -> Local:
+    """The derivatives of `function` at the pytree `at`, ranked by elasticity.
+
+    Args:
+        wrt: The numbers to vary, by their paths in `at`, such as "alpha" or "prior.scale".
+        second: Also give the second derivatives.
+        is_log: Whether the value is a log, as a log Bayes factor is and a probability is not.
+        scales: For a location, the change that counts as 100%.
+        quantity: What the table calls the value.
+    """
+    names, start, put = Numbers.of(at, wrt)
+    for name in scales or ():
+        position(names, name)
+    both = jax.value_and_grad(lambda values: function(put(values)))
+    if second:
+        hessian, (value, gradient) = jax.jit(jax.jacfwd(_again(both), has_aux=True))(start)
+    else:
+        hessian, (value, gradient) = None, jax.jit(both)(start)
+    options = {"is_log": is_log, "scales": scales, "hessian": jax.device_get(hessian)}
+    return Local.of(quantity, names, start, value, gradient, **options)
+
+
+def _again(value_and_gradient: Callable) -> Callable:
+    def gradient_and_both(values: Any) -> Any:
+        both = value_and_gradient(values)
+        return both[1], both
+
+    return gradient_and_both
+
+
+@in_float64
+def expected(
+    function: Callable[[Any, Any], Any],
+    at: Any,
+    wrt: Names = None,
+    *,
+    key: Any,
+    replicates: int = 1000,
+    scales: Mapping[str, float] | None = None,
+    quantity: str = "expected value",
+) -> Local:
+    """The mean of `function(at, key)` over keys, and its derivatives with Monte Carlo errors.
+
+    Each simulation is differentiated with its noise held fixed, so `function` must be continuous
+    in the numbers: a rate of exceeding a threshold would get a derivative of 0.
+    """
+    if not isinstance(replicates, int | np.integer) or not 2 <= replicates <= MOST_REPLICATES:
+        raise InputError(f"replicates must be from 2 to {MOST_REPLICATES:,}, not {replicates}.")
+    names, start, put = Numbers.of(at, wrt)
+    both = jax.value_and_grad(lambda values, key: function(put(values), key))
+    width = min(replicates, _REPLICATES_AT_ONCE)
+
+    @jax.jit
+    def simulate(values: Any, key: Any) -> Any:
+        keys = jax.random.split(key, (-(-replicates // width), width))
+        return jax.lax.map(jax.vmap(functools.partial(both, values)), keys)
+
+    values, gradients = simulate(start, jax.random.key(key) if isinstance(key, int) else key)
+    rows = np.column_stack([np.ravel(values), np.reshape(gradients, (-1, len(names)))])
+    means, errors = rows[:replicates].mean(0), rows[:replicates].std(0, ddof=1) / replicates**0.5
+    options = {"scales": scales, "errors": errors[1:], "value_error": float(errors[0])}
+    return Local.of(quantity, names, start, means[0], means[1:], **options)
+
+
+def gradient_name(output: str, name: str) -> str:
+    return f"d_{output}_d_{name}"
+
+
+def with_gradients(function: Callable[..., Any], names: str | Sequence[str]) -> Callable[..., Any]:
+    """`function`, with each output's derivative in the keywords `names` beside it.
+
+    It is made for `jdiff.sweep`. The derivative of the output `x` in `alpha` is `d_x_d_alpha`. A
+    lone output is called `value`.
+    """
+    names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+    @functools.wraps(function)
+    def extended(**given: Any) -> dict[str, Any]:
+        arguments = getattr(function, "keywords", {}) | given
+
+        def outputs(changes: Any) -> Any:
+            # A whole axis moves as one, which gives each entry's own derivative.
+            moved = {name: arguments[name] + changes[i] for i, name in enumerate(names)}
+            found = function(**given | moved)
+            found = found if isinstance(found, Mapping) else {"value": found}
+            found = {name: jnp.asarray(value, float) for name, value in found.items()}
+            return found, found
+
+        for name in names:
+            if arguments.get(name) is None:
+                raise InputError(f"There is no number {quoted(name)} to differentiate in.")
+        slopes, values = jax.jacfwd(outputs, has_aux=True)(jnp.zeros(len(names)))
+        return values | {
+            gradient_name(output, name): slope[..., i]
+            for output, slope in slopes.items()
+            for i, name in enumerate(names)
+        }
+
+    return extended

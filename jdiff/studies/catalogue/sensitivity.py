@@ -1,0 +1,270 @@
+"""`kind = "sensitivity"`: what one verdict, one fit or one design rests on."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+
+from jdiff import binary, diffusion
+from jdiff.errors import InputError
+from jdiff.report import Table as Shown
+from jdiff.sensitivity import Fragility, Local, Maximum
+from jdiff.studies.catalogue.binary import Links, Sampler, model_of
+from jdiff.studies.result import StudyResult
+from jdiff.studies.sources import OutcomeSource, ValueSource
+from jdiff.studies.study import Replicates, Study, Table
+from jdiff.studies.values import listed
+from jdiff.sweep import Sweep
+from jdiff.timeaxis import elapsed
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Variables = dict[str, tuple[tuple[str, ...], Any]]
+
+
+class Verdict(Table):
+    """`[verdict]`: the question, as `.sensitivity()` takes it. By default, the leader's lead."""
+
+    model: str | None = None
+    against: str | None = None
+    quantity: Literal["log_bayes_factor", "log_odds", "probability"] | None = None
+    threshold: float | None = None
+
+
+class Compare(Table):
+    """`[compare]`: the arguments of `compare`, and whether to fit α as well."""
+
+    plain: bool = False
+    method: Literal["intrinsic", "fractional", "conventional"] | None = None
+    clock: Literal["elapsed", "observations"] | None = None
+    models: list[str] | dict[str, float] | None = None
+    alpha: PositiveFloat | None = None
+    sigma: PositiveFloat | None = None
+    level: float | None = None
+    shortest_half_life: PositiveFloat | None = None
+    longest_half_life: PositiveFloat | None = None
+    training_time: PositiveFloat | None = None
+    b: PositiveFloat | None = None
+    prior: tuple[float, PositiveFloat] | None = None
+    fit_alpha: bool = False
+
+
+class Fit(Table):
+    """`[fit]`: a binary model, as in a binary study's grid. Several links make a verdict."""
+
+    link: Links = "probit"
+    trend: Literal["level", "linear", "smooth", "ar1", "none"] = "level"
+    period: PositiveFloat | None = None
+    sd: PositiveFloat | None = None
+    sd_prior: PositiveFloat | None = None
+    start_prior: PositiveFloat | None = None
+    maximise: list[str] = Field(default=[])
+
+
+class Design(Table):
+    """`[design]`: the arguments of `design_sensitivity`."""
+
+    alpha: PositiveFloat
+    theta: float = 0.0
+    step: PositiveFloat
+    steps: int
+    sigma: PositiveFloat = 1.0
+    assumed_alpha: PositiveFloat | None = None
+    against: Literal["drift", "brownian"] = "drift"
+    method: Literal["fractional", "intrinsic"] = "fractional"
+    replicates: Replicates = 2000
+
+
+def _dotted(table: Any) -> Any:
+    """TOML reads `level_sd.scale = [1, 2]` as a table in a table."""
+    if not isinstance(table, dict):
+        return table
+    flat = {}
+    for name, value in table.items():
+        inner = _dotted(value) if isinstance(value, dict) else {"": value}
+        flat |= {f"{name}.{key}".removesuffix("."): ends for key, ends in inner.items()}
+    return flat
+
+
+@dataclass(frozen=True, repr=False)
+class SensitivityResult(StudyResult):
+    """`reports` are the results as `.sensitivity()` and the maximisers return them."""
+
+    reports: list[Any]
+
+    def blocks(self) -> list[str | Shown]:
+        heading = "\n".join(filter(None, [self.study.title, self.dataset.attrs["source"]]))
+        blocks = [block for report in self.reports for block in report.blocks()]
+        return [heading, *blocks] if heading else blocks
+
+    def plot(self) -> "Figure":
+        return self.reports[0].plot()
+
+
+class SensitivityStudy(Study):
+    """One analysis of `[data]`, of `[outcomes]` or of a `[design]`."""
+
+    starter = """\
+# Run this with `jdiff run FILE`. For a binary series use [outcomes] and [fit]; or plan a [design].
+kind = "sensitivity"
+title = "The Nile: what does the verdict rest on?"
+
+[data]
+dataset = "nile"  # or file = "prices.csv", with time, value and log = true if needed
+
+[compare]
+plain = true      # false allows for noise, momentum and other blemishes
+fit_alpha = true
+
+[bounds]          # leave this table out to vary the three assumptions that matter most
+longest_half_life = [5, 1000]
+training_time = [0.1, 10]
+"""
+
+    replicates: None = None
+    summary: None = None
+    data: ValueSource | None = None
+    compare: Compare = Compare()
+    outcomes: OutcomeSource | None = None
+    fit: Fit = Fit()
+    sampler: Sampler = Sampler()
+    design: Design | None = None
+    verdict: Verdict = Verdict()
+    bounds: Annotated[dict[str, tuple[float, float]] | None, BeforeValidator(_dotted)] = None
+
+    @model_validator(mode="after")
+    def _check_tables(self) -> Self:
+        if sum(table is not None for table in (self.data, self.outcomes, self.design)) != 1:
+            raise InputError("Give one of the tables [data], [outcomes] and [design].")
+        ranks = len(set(listed(self.fit.link))) > 1
+        needs = dict.fromkeys(("fit", "sampler"), (self.outcomes, "[outcomes]"))
+        needs |= dict.fromkeys(("verdict", "bounds"), (self.data or ranks, "[data], or two links"))  # type: ignore[arg-type]
+        needs |= {"compare": (self.data, "[data]"), "gradients": (None, "another kind of study")}  # type: ignore[dict-item]
+        for name in self.model_dump(exclude_defaults=True).keys() & needs.keys():
+            if not needs[name][0]:
+                raise InputError(f"`{name}` needs {needs[name][1]}.")
+        if self.fit.sd is not None and self.fit.sd_prior is not None:
+            raise InputError("Give `sd` to fix it or `sd_prior` to learn it, not both.")
+        if ranks and self.verdict.quantity not in (None, "log_bayes_factor"):
+            raise InputError("The verdict between links is their log Bayes factor.")
+        return self
+
+    @property
+    def headline(self) -> str:
+        return "derivative"
+
+    def build(self) -> Sweep:
+        """Without labels, which are known only once the analysis has run."""
+        return self._sweep(lambda: _variables(self._analyse())[0], {}, {})
+
+    def run(
+        self, *, out: str | Path | None = None, scheduler: Any = None, progress: bool = False
+    ) -> StudyResult:
+        """The analysis takes seconds, so it runs here, and a sweep only labels and stores it."""
+        reports = self._analyse()
+        variables, coords = _variables(reports)
+        dims = {name: axes for name, (axes, _) in variables.items()}
+        dataset = self._sweep(lambda: variables, dims, coords).run(out=out)
+        return SensitivityResult(self, dataset, reports)
+
+    def _sweep(self, variables: Any, dims: dict[str, Any], coords: dict[str, Any]) -> Sweep:
+        name, series, source = self._series
+        arrays = [] if series is None else [elapsed(series.times).values, *series[1:5]]
+        return self.sweep_over(
+            lambda series: {name: values for name, (_, values) in variables().items()},
+            {"series": {name: 0}},
+            vectorize=False,
+            dims=dims,
+            coords=coords,
+            data=[array for array in arrays if array is not None],
+            source=source,
+        )
+
+    @functools.cached_property
+    def _series(self) -> tuple[str, Any, str]:
+        if (table := self.data or self.outcomes) is None:
+            return "design", None, ""
+        found, source = table.load()
+        if len(found) != 1:
+            raise InputError(f"A sensitivity study takes one series, not {len(found)}.")
+        return *next(iter(found.items())), source
+
+    def _analyse(self) -> list[Any]:
+        """The main report, then any others."""
+        series, question = self._series[1], self.verdict.model_dump(exclude_none=True)
+        if self.design is not None:
+            return [diffusion.design_sensitivity(**dict(self.design), key=self.seed)]
+        if self.data is not None:
+            options = self.compare.model_dump(exclude_none=True, exclude={"fit_alpha"})
+            result = diffusion.compare(series.values, series.times, **options)
+            fitted = [result.fit_alpha()] if self.compare.fit_alpha else []
+            return [result.sensitivity(self.bounds, **question), *fitted]
+
+        structure = self.fit.model_dump(exclude={"link", "maximise"})
+        models = {x: model_of(series, link=x, nu=None, **structure) for x in listed(self.fit.link)}
+        data = {"trials": series.trials, "offset": series.offset, "times": series.times}
+        data |= {"y": series.y, "key": self.seed}
+        reports: list[Any] = []
+        if len(models) == 1:
+            fit = binary.fit(*models.values(), **data, **dict(self.sampler))
+        else:
+            ranking = binary.rank(models, **data, **dict(self.sampler))
+            question.pop("quantity", None)
+            reports.append(ranking.sensitivity(self.bounds, **question))
+            fit = ranking.entries[self.verdict.model or next(iter(ranking.entries))].fit
+        reports.append(fit.sensitivity())
+        if self.fit.maximise:
+            reports.append(binary.maximise_evidence(fit.model, **data, wrt=self.fit.maximise))
+        return reports
+
+
+def _variables(reports: list[Any]) -> tuple[Variables, dict[str, Any]]:
+    """The reports' numbers with their dimensions, and the labels of those."""
+    from jdiff.plots.frame import plottable
+
+    variables: Variables = {}
+    coords: dict[str, Any] = {}
+
+    def add(dim: str, **columns: dict[str, Any]) -> None:
+        for name, column in columns.items():
+            coords[dim], variables[name] = list(column), ((dim,), list(column.values()))
+
+    main = reports[0]
+    local = main if isinstance(main, Local) else getattr(main, "local", None) or main.evidence
+    add("assumption", assumed=local.at, derivative=local.derivative, elasticity=local.elasticity)
+    if local.error is not None:
+        add("assumption", derivative_error=local.error)
+    if np.isfinite(local.value):
+        variables["value"] = (), local.value
+    coords["quantity"] = local.quantity
+    if main is not local:
+        coords["time"] = plottable(main.influence.time)
+        variables["influence"] = ("time",), main.influence.values
+    if isinstance(main, Fragility) and (tipping := main.tipping) is not None:
+        coords |= {"bounded": list(tipping.curves), "end": ["low", "high"]}
+        numbers, values, _, _, holds, flips = zip(*tipping.curves.values(), strict=True)
+        variables |= {
+            "curve_at": (("bounded", "place"), list(numbers)),
+            "curve": (("bounded", "place"), list(values)),
+            "holds": (("bounded", "end"), list(holds)),
+            "flips": (("bounded", "end"), list(flips)),
+            "range": (("end",), list(tipping.range)),
+            "flipped": ((), tipping.point is not None),
+        }
+        if tipping.point is not None:
+            add("bounded", tipping_point=tipping.point)
+    for report in reports:
+        if isinstance(report, Maximum):
+            add("fitted", estimate=report.estimate, standard_error=report.standard_error)
+            variables["maximum_converged"] = (), report.converged
+        elif shifts := getattr(report, "shifts", None):
+            sizes, errors = ({n: x[field] for n, x in shifts.items()} for field in (1, 2))
+            add("prior_number", largest_shift=sizes, largest_shift_error=errors)
+    return variables, coords
+
+
+STUDY = SensitivityStudy
