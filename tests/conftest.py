@@ -3,6 +3,11 @@ from pathlib import Path
 
 import jax
 
+# Each worker keeps to one core. XLA's threads are very slow when they must share cores.
+if "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "sched_setaffinity"):
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, {cores[int(os.environ["PYTEST_XDIST_WORKER"][2:]) % len(cores)]})
+
 # Two devices, so that sharded sweeps and parallel chains are really tested.
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_enable_x64", True)

@@ -15,7 +15,7 @@ from jdiff.binary.components import (
     SmoothTrend,
     Sum,
 )
-from jdiff.binary.links import AbstractLink
+from jdiff.binary.links import AbstractLink, link_named
 from jdiff.binary.model import Model
 from jdiff.errors import InputError
 
@@ -26,6 +26,19 @@ TRENDS: dict[str, Any] = {
     "ar1": AR1,
     "none": None,
 }
+
+
+def link_from_text(text: str, nu: float | None = None) -> AbstractLink:
+    """The link that a text such as "t" or "slash:2" asks for. `nu` serves where it gives none."""
+    name, colon, number = text.partition(":")
+    try:
+        own_nu = float(number) if colon else nu
+    except ValueError:
+        raise InputError(f"In the link {text!r}, a number must follow the colon.") from None
+    link = link_named(name, own_nu)
+    if colon and not hasattr(link, "nu"):
+        raise InputError(f"The {name} link has no nu.")
+    return link
 
 
 def preset_model(
@@ -51,7 +64,8 @@ def preset_model(
         parts.append(Regression(x, varying=True, names=x_names))
         columns = {}
     if trend in ("ar1", "none"):
-        columns = {"(intercept)": np.ones(rows)} | columns
+        label = "(intercept at mean x)" if varying and x is not None else "(intercept)"
+        columns = {label: np.ones(rows)} | columns
     if columns:
         parts.append(Regression(np.column_stack(list(columns.values())), names=list(columns)))
     return Model(Sum(tuple(parts)), link)

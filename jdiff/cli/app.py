@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import jdiff
-from jdiff.cli import compare, fit, run
+from jdiff.cli import compare, demo, fit, run
 from jdiff.cli.output import note, show
 from jdiff.errors import InputError
 
@@ -25,6 +25,7 @@ app = typer.Typer(
 )
 
 # Commands
+app.command()(demo.demo)
 app.command()(compare.compare)
 app.command()(fit.fit)
 app.command()(run.run)

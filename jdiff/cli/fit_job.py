@@ -8,7 +8,7 @@ import numpy as np
 from jdiff import binary
 from jdiff.binary.forecasting import check_horizon
 from jdiff.binary.fragility.posterior import FitSensitivity
-from jdiff.binary.presets import preset_model
+from jdiff.binary.presets import link_from_text, preset_model
 from jdiff.errors import InputError
 from jdiff.sensitivity import Fragility
 from jdiff.tables import Reading, Series
@@ -45,17 +45,7 @@ class Outcome:
 
 def named_links(texts: list[str], nu: float | None) -> dict[str, binary.AbstractLink]:
     """The links that flags such as `t` and `slash:2` ask for."""
-    links = {}
-    for text in texts:
-        name, colon, number = text.partition(":")
-        try:
-            own_nu = float(number) if colon else nu
-        except ValueError:
-            raise InputError(f"In --link {text}, a number must follow the colon.") from None
-        link = binary.link_named(name, own_nu)
-        if colon and not hasattr(link, "nu"):
-            raise InputError(f"The {name} link has no nu.")
-        links[text] = link
+    links = {text: link_from_text(text, nu) for text in texts}
     if nu is not None and not any(hasattr(link, "nu") for link in links.values()):
         raise InputError("--nu needs --link t, slash or variance-gamma.")
     return links

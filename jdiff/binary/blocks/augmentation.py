@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jdiff.binary.blocks.base import AbstractBlock, Chain, Context
 from jdiff.binary.blocks.walk import Walk, start_walk, walk
@@ -24,18 +24,19 @@ MAX_AUGMENTED_TRIALS = 5_000_000
 
 
 class Trials(NamedTuple):
-    """The single trials behind the counts. Those that only fill the capacity are not `real`."""
+    """The single trials behind the counts. `present` is 0 for those that only fill the capacity."""
 
     time: Int[Array, " trial"]
     success: Bool[Array, " trial"]
-    real: Bool[Array, " trial"]
+    present: Float[Array, " trial"]
 
 
 class LatentVariables(AbstractBlock):
     """Draw every trial's z from the link's own truncated law, then its λ given z.
 
     That is their joint conditional, so it is right after any other block. The cost grows with
-    the total number of trials. Where the counts are traced, give a `capacity` at least that large.
+    the total number of trials. Where the counts are traced, give a `capacity` at least that large:
+    one that is too small makes the draws NaN.
     """
 
     capacity: int | None = eqx.field(default=None, static=True)
@@ -44,10 +45,14 @@ class LatentVariables(AbstractBlock):
         if not isinstance(target.model.link, AbstractScaleMixtureLink):
             name = type(target.model.link).__name__
             raise InputError(f"{name} is not a scale mixture of normals: use the Laplace blocks.")
-        capacity = self.capacity or count_trials(target.data)
+        traced = is_traced((target.data.successes, target.data.failures))
+        if traced and not self.capacity:
+            raise InputError("The counts are traced, so LatentVariables needs its capacity.")
+        capacity = max(self.capacity or 0, 0 if traced else count_trials(target.data))
         counts = jnp.stack([target.data.successes, target.data.failures], 1).astype(int).ravel()
         cell = jnp.repeat(jnp.arange(counts.size), counts, total_repeat_length=capacity)
-        return Trials(cell // 2, cell % 2 == 0, jnp.arange(capacity) < counts.sum())
+        present = jnp.where(counts.sum() > capacity, jnp.nan, jnp.arange(capacity) < counts.sum())
+        return Trials(cell // 2, cell % 2 == 0, present)
 
     def __call__(
         self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Trials
@@ -56,9 +61,7 @@ class LatentVariables(AbstractBlock):
         link: Any = target.model.link_given(target.constrain(chain.parameters)[0])
         predictor = chain.position().trajectory.predictor[memory.time]
         latent = link.sample_latent(latent_key, predictor, memory.success)
-        precision = jnp.where(
-            memory.real, link.sample_precision(precision_key, latent - predictor), 0
-        )
+        precision = memory.present * link.sample_precision(precision_key, latent - predictor)
         terms = jnp.stack([precision, precision * latent], 1)
         totals = jax.ops.segment_sum(terms, memory.time, target.data.steps, indices_are_sorted=True)
         return chain._replace(latent=Sites(*totals.T), visited=None), memory
@@ -151,8 +154,6 @@ class LinkParameters(AbstractBlock):
 
 def count_trials(data: Observations) -> int:
     """How many latent variables the augmentation needs."""
-    if is_traced((data.successes, data.failures)):
-        raise InputError("The counts are traced, so LatentVariables needs its capacity.")
     total = int(np.sum(np.asarray(data.successes)) + np.sum(np.asarray(data.failures)))
     if total > MAX_AUGMENTED_TRIALS:
         raise InputError(

@@ -63,7 +63,9 @@ class Custom(AbstractComponent):
         self.own, self.name = dict(parameters or {}), name
         self.start = or_default(start, normal(0.0, START_SD))
         examples = {k: np.zeros(v.shape()) if is_prior(v) else v for k, v in self.own.items()}  # type: ignore[union-attr]
-        shapes = {key: v.shape for key, v in jax.eval_shape(self._matrices, examples).items()}
+        shapes = {
+            key: v.shape for key, v in jax.eval_shape(lambda v: self._matrices(v), examples).items()
+        }
         self.size = size = shapes["F"][-1] if shapes["F"] else 1
         for key, rank in RANKS.items():
             if shapes[key][-rank:] != (size,) * rank or len(shapes[key]) > rank + 1:

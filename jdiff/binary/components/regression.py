@@ -35,7 +35,8 @@ class Regression(AbstractComponent):
 
     The default prior is N(0, 2²) for the effect of a typical change in each covariate. Where a
     level or a constant column also has its default prior, that prior describes the series at the
-    covariates' means, so that their origins do not matter either.
+    covariates' means, so that their origins do not matter either. The level, or an intercept in
+    another component, is then reported at those means.
     """
 
     x: Float[Array, "time covariate"]

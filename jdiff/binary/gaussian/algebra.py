@@ -35,11 +35,12 @@ def matrix_root(matrix: Float[ArrayLike, "n n"]) -> Float[Array, "n n"]:
     size = len(matrix)
     if not size:
         return matrix
-    floor = 8 * size * jnp.finfo(matrix.dtype).eps * jnp.abs(jnp.diagonal(matrix))
+    rounding, scale = jnp.finfo(matrix.dtype).eps, jnp.abs(jnp.diagonal(matrix))
 
     def eliminate(rest: Array, index: Array) -> tuple[Array, Array]:
         pivot = rest[index, index]
-        live = jnp.abs(pivot) > floor[index]
+        # Earlier small pivots magnify rounding, so only a clearly negative one is an error.
+        live = (pivot > 1e3 * rounding * scale[index]) | (pivot < -(rounding**0.25) * scale[index])
         column = rest[index] / jnp.sqrt(jnp.where(live, pivot, 1.0))
         column = jnp.where(live & (jnp.arange(size) >= index), column, 0.0)
         return rest - jnp.outer(column, column), column

@@ -14,8 +14,15 @@ from jdiff.binary import components, links
 from jdiff.binary.model import Model
 
 _BASES = (eqx.Module, dist.Distribution, transforms.Transform, constraints.Constraint)
+
+
+def _name(kind: type) -> str:
+    """Both libraries have a StudentT."""
+    return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+
+
 _CLASSES = {
-    kind.__name__: kind
+    _name(kind): kind
     for module in (components, links, dist, transforms, constraints)
     for kind in [Model, *vars(module).values()]
     if isinstance(kind, type) and issubclass(kind, _BASES)
@@ -49,14 +56,14 @@ def _encode(item: Any) -> Any:
     if hasattr(item, "__array__"):
         return {"array": np.asarray(item).tolist()}
     kind = type(item)
-    if _CLASSES.get(kind.__name__) is not kind:
+    if _CLASSES.get(_name(kind)) is not kind:
         raise TypeError(kind)
     if isinstance(item, eqx.Module):
         names = [field.name for field in dataclasses.fields(item)]
     else:
         names = [name for name in inspect.signature(kind).parameters if name not in _REDUNDANT]
     fields = {name: _encode(getattr(item, _ATTRIBUTES.get(name, name))) for name in names}
-    return {"class": kind.__name__, "fields": fields}
+    return {"class": _name(kind), "fields": fields}
 
 
 def _decode(item: Any) -> Any:

@@ -1,0 +1,79 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from jdiff.binary import load
+from jdiff.cli import main
+from tests.binary.statistical import grid
+
+Y = np.random.default_rng(0).binomial(3, 0.3, 40)
+
+
+@pytest.fixture
+def run(tmp_path, capsys):
+    def call(table, *flags):
+        pd.DataFrame(table).to_csv(tmp_path / "data.csv", index=False)
+        status = main(["fit", str(tmp_path / "data.csv"), *map(str, flags)])
+        return status, *capsys.readouterr()
+
+    return call
+
+
+def test_json_forecast_and_files(run, tmp_path):
+    table = pd.DataFrame({"year": 1980 + np.arange(40), "y": Y, "n": 3}).drop([7, 8])
+    status, out, _ = run(table, "--forecast", 6, "--json", "--out", tmp_path / "out")
+    document, exact = json.loads(out), grid.solve(table["y"].reindex(range(46)).to_numpy(), 3)
+    assert status == 0
+    assert document["time"] == list(range(1980, 2020))
+    np.testing.assert_allclose(document["probability"]["mean"], exact.smoothed[:40], atol=0.02)
+    np.testing.assert_allclose(document["forecast"]["mean"], exact.smoothed[40:], atol=0.025)
+    assert {"mean", "sd", "ess", "r_hat"} <= set(document["parameters"]["level_sd"])
+    assert (
+        load(tmp_path / "out/fit.nc").probability.mean.tolist() == document["probability"]["mean"]
+    )
+    assert (tmp_path / "out/fit.png").stat().st_size > 0
+
+
+def test_a_failure_to_converge_comes_first_and_exits_with_3(run):
+    status, out, _ = run({"y": Y, "n": 3}, "--max-draws", 20)
+    assert status == 3
+    assert out.startswith("NOT CONVERGED")
+
+
+def test_by_goes_on_past_an_empty_series(run):
+    table = {"site": ["a"] * 40 + ["b"] * 30 + ["c"] * 2, "y": [*Y, *Y[:30], None, None], "n": 3}
+    status, out, _ = run(table, "--by", "site", "--json")
+    a, b, c = json.loads(out)
+    assert (status, a["status"], len(b["probability"]["mean"])) == (0, "ok", 30)
+    assert "missing" in c["status"]
+
+
+@pytest.mark.slow
+def test_links_are_ranked_by_evidence(run):
+    _, out, _ = run({"y": Y, "n": 3}, "--link", "probit", "--link", "t:4", "--json")
+    exact = {"probit": grid.solve(Y, 3), "t:4": grid.solve(Y, 3, grid.link_cdf("t", 4))}
+    document = json.loads(out)
+    assert document[0]["log_evidence"] > document[1]["log_evidence"]
+    for entry in document:
+        assert entry["log_evidence"] == pytest.approx(exact[entry["link"]].log_evidence, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--nu", 4], "--nu needs"),
+        (["--link", "cauchy"], "no link named"),
+        (["--link", "logit", "--sampler", "augmentation"], "not a scale mixture"),
+        (["--trend", "cubic"], "no trend named"),
+        (["--varying"], "needs --x"),
+        (["--x", "dose", "--forecast", 2], "add a row for 41"),
+    ],
+)
+def test_refusals(run, flags, message):
+    status, out, error = run(
+        {"day": np.arange(1, 41), "y": Y, "n": 3, "dose": Y / 7}, "--y", "y", *flags
+    )
+    assert (status, out) == (2, "")
+    assert message in error
