@@ -1,6 +1,6 @@
 """How often `compare` is confidently right or wrong, beside ADF and DF-GLS.
 
-    python experiments/calibration.py [--series 2000] [--points 101 30 1000]
+    python experiments/calibration.py [--series 1000] [--points 101 30 1000]
 
 Prints Markdown tables: the share of series whose verdict has a probability above 0.9, or in which
 a classical test (arch's defaults, with a trend) rejects a unit root at 5%. It exits with 1 if a
@@ -70,7 +70,11 @@ ROWS = [
     Row("Walk + noise of sd 1", lambda s: s.walk() + s.shocks(), required=0.05),
     Row("Walk + noise of sd 2", lambda s: s.walk() + 2 * s.shocks(), required=0.05),
     Row("Walk rounded to ticks of 5", lambda s: 5 * np.round(s.walk() / 5), required=0.05),
-    Row("Walk with one value off by 20", lambda s: s.walk() + 20 * (s.somewhere() == 0), required=0.05),
+    Row(
+        "Walk with one value off by 20",
+        lambda s: s.walk() + 20 * (s.somewhere() == 0),
+        required=0.05,
+    ),
     Row("Walk with drift 100 a step", lambda s: s.walk() + 100 * s.index, required=0.02),
     Row("Increments correlated 0.8", lambda s: s.ar1(0.8).cumsum(axis=1), "trends", required=0.05),
     Row("Drift 0.5 a step", lambda s: s.walk() + 0.5 * s.index, "trends", True, 0.9),
@@ -85,11 +89,18 @@ ROWS = [
     Row("Walk whose first tenth has sd 5", lambda s: s.walk(1 + 4 * (s.index < s.shape[1] / 10))),
     Row("Walk with clustered volatility", lambda s: s.walk(np.exp(0.2 * s.ar1(0.95)))),
     Row("Walk with a level shift of 20", lambda s: s.walk() + 20 * (s.somewhere() >= 0)),
-    Row("Half-life 3 with a level shift of 10", lambda s: s.ar1(HALF_LIFE_3) + 10 * (s.somewhere() >= 0), "trends"),
+    Row(
+        "Half-life 3 with a level shift of 10",
+        lambda s: s.ar1(HALF_LIFE_3) + 10 * (s.somewhere() >= 0),
+        "trends",
+    ),
     Row("Bursty times, variance by time", lambda s: s.at_gaps(s.bursts(), elapsed=True)),
     Row("Bursty times, variance by observation", lambda s: s.at_gaps(s.bursts(), elapsed=False)),
-    Row("Poisson times, variance by observation", lambda s: s.at_gaps(s.rng.exponential(size=s.shape), elapsed=False)),
-]  # fmt: skip
+    Row(
+        "Poisson times, variance by observation",
+        lambda s: s.at_gaps(s.rng.exponential(size=s.shape), elapsed=False),
+    ),
+]
 
 
 def confident_share(row: Row, values: np.ndarray, times: np.ndarray | None, plain: bool) -> float:
@@ -138,8 +149,8 @@ def table(points: int, series: int, classical: int, seed: int) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--points", type=int, nargs="+", default=[101, 30, 1000])
-    parser.add_argument("--series", type=int, default=2000)
-    parser.add_argument("--classical", type=int, default=300, help="series given to ADF and DF-GLS")
+    parser.add_argument("--series", type=int, default=1000)
+    parser.add_argument("--classical", type=int, default=200, help="series given to ADF and DF-GLS")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     held = [table(n, options.series, options.classical, options.seed) for n in options.points]

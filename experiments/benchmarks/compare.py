@@ -104,9 +104,8 @@ def command() -> None:
         warm = min(compare(rows) for rows in (256, 257, 258))
         imports = min(run("-c", "import jax, pandas") for _ in range(3))
         print(f"empty cache {cold:.2f} s, warm {warm:.2f} s, imports {imports:.2f} s")
-        print(
-            f"{warm / imports:.2f} x imports; compiled again: {len(list(cache.iterdir())) - compiled}"
-        )
+        added = len(list(cache.iterdir())) - compiled
+        print(f"{warm / imports:.2f} x imports; programs compiled for longer files: {added}")
 
 
 if __name__ == "__main__":

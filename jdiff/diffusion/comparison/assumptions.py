@@ -14,11 +14,11 @@ from jdiff.precision import is_traced
 MODELS = ("brownian", "drift", "mean_reverting", "stationary")
 METHODS = ("intrinsic", "fractional", "conventional")
 CLOCKS = ("elapsed", "observations")
-BLEMISHES = ("none", "momentum", "volatility", "noise")
+BLEMISHES = ("none", "momentum", "volatility", "noise", "noise_and_volatility")
 DEFAULT_WEIGHTS = {
     "momentum_weight": 0.2,
-    "volatility_weight": 0.15,
-    "noise_weight": 0.25,
+    "volatility_weight": 0.1,
+    "noise_weight": 0.2,
     "far_start_weight": 0.25,
 }
 
@@ -40,7 +40,7 @@ class Assumptions(eqx.Module):
         b: the fractional method's fraction, in place of `training_time`.
         prior: the conventional method's `Normal` prior for the drift.
         momentum_weight: the prior probability that each shock carries over into the next.
-        volatility_weight: that the shocks grow or shrink through the series.
+        volatility_weight: that the shocks grow or shrink; half of it goes with noise.
         noise_weight: that the observations carry measurement noise.
         far_start_weight: that a reverting series starts far from its line.
         plain: leave out the last four, and use elapsed time.
@@ -126,7 +126,7 @@ class Assumptions(eqx.Module):
             if self.plain and getattr(self, name) is not None:
                 raise InputError(f"The plain comparison has no {name}.")
             require_positive(name, getattr(self, name), or_zero=True)
-        blemished = sum(self.weight(f"{name}_weight") for name in BLEMISHES[1:])
+        blemished = sum(self.weight(f"{name}_weight") for name in BLEMISHES[1:4])
         if not _holds(np.less_equal, blemished, 1 + 1e-12):
             raise InputError("The weights of momentum, volatility and noise add up to more than 1.")
         if not _holds(np.less, self.weight("far_start_weight"), 1):

@@ -12,12 +12,13 @@ from jdiff.diffusion.comparison.assumptions import Assumptions
 from jdiff.diffusion.comparison.evidence import Evidence, weigh
 from jdiff.diffusion.comparison.panel import Panel, Sheet
 from jdiff.diffusion.comparison.series import BLOCK, Observations
+from jdiff.programs import WIDE_VECTORS, program
 
 # Blocks of padding are skipped, so one generous size can serve every ordinary file.
 _SMALL, _MEDIUM = 2**14, 2**17
 _MANY = 1000  # this many series repay a program cut to their own length
 _CHUNK_POINTS = 2**18
-_COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+MOST_DETAILED = 256  # beyond this many series, intervals are computed only when asked for
 
 
 def padded_size(count: Any) -> Any:
@@ -42,7 +43,7 @@ def padded(sheet: Sheet, rows: np.ndarray, size: int, height: int) -> Observatio
 
 
 @functools.partial(
-    jax.jit, static_argnames=("detailed", "vectorised"), compiler_options=_COMPILER_OPTIONS
+    program, static_argnames=("detailed", "vectorised"), compiler_options=WIDE_VECTORS
 )
 def _weigh_rows(
     data: Observations, assumptions: Assumptions, used: int, detailed: bool, vectorised: bool
@@ -81,7 +82,9 @@ def _chunks(
                 data = padded(sheet, chunk, size, height)
                 yield (
                     sheet.members[chunk],
-                    _weigh_rows(data, assumptions, len(chunk), detailed, vectorised),
+                    _weigh_rows(
+                        data, assumptions, len(chunk), detailed=detailed, vectorised=vectorised
+                    ),
                 )
 
 

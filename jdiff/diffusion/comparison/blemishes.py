@@ -11,6 +11,7 @@ the last axis and, along the first, its own parameter as a position from 0 to 1 
 """
 
 import functools
+import operator
 from typing import Any, NamedTuple
 
 import jax
@@ -24,6 +25,9 @@ from jdiff.diffusion.decay import reversion
 NOISE_RATIOS = (0.05, 20.0)  # noise variance over a mean step's; log-uniform
 CORRELATIONS = (0.1, 0.9)  # of successive shocks; uniform
 LOG_VARIANCE_CHANGE = 6.0  # from the first step to the last; uniform, either way
+# Changing volatility comes without noise and with this much. Without the second, a lone outlier
+# near either end of a walk would pass for a volatile spell in a series that reverts.
+VOLATILE_NOISE_RATIO = 8.0
 
 Rates = Float[Array, " rates"]
 Positions = Float[Array, "positions 1"]
@@ -48,12 +52,14 @@ class Sums(NamedTuple):
     start_d: Any = 0.0
 
 
-def _columns(steps: Steps, alpha: Rates) -> tuple[list[Array], Array, Array]:
-    """The columns y, t and d, then ρ and the shock's variance, as (steps, rates)."""
-    length, change, value, time, _ = (x[:, None] for x in steps)
+def _transition(alpha: Rates, length: Any) -> tuple[Array, Array, Array]:
+    """1 − ρ, the shock's variance and the column d."""
     pull, variance, _ = reversion(alpha, length)
-    columns = [change + pull * value, length + pull * time, variance / (1 - pull / 2)]
-    return columns, 1 - pull, variance
+    return pull, variance, variance / (1 - pull / 2)
+
+
+def _columns(steps: Steps, pull: Array, d: Array) -> list[Array]:
+    return [steps.change + pull * steps.value, steps.length + pull * steps.time, d]
 
 
 def _rows(series: Series, steps: Steps, alpha: Rates) -> tuple[list[Array], Array]:
@@ -62,14 +68,15 @@ def _rows(series: Series, steps: Steps, alpha: Rates) -> tuple[list[Array], Arra
     With equal steps the columns are the same mix of four features at every step, so the features
     are multiplied once, and each rate then costs nothing that grows with the series.
     """
-    used = steps.used[:, None]
+    steps = Steps(*(x[:, None] for x in steps))
+    used = steps.used
     if series.times is None:
-        rows = [x[:, None] * used for x in (steps.change, steps.value, steps.used, steps.time)]
+        rows = [x * used for x in (steps.change, steps.value, steps.used, steps.time)]
         return rows, jnp.zeros(1)
-    columns, _, variance = _columns(steps, alpha)
-    whitened = [column * (used * jax.lax.rsqrt(variance)) for column in columns]
+    pull, variance, d = _transition(alpha, steps.length)
+    whitened = [x * (used / jnp.sqrt(variance)) for x in _columns(steps, pull, d)]
     # Logs are slow, so take one for every few variances.
-    grouped = jnp.where(used > 0, variance, 1).reshape(min(UNROLL, used.size), -1, alpha.size)
+    grouped = jnp.where(used > 0, variance, 1).reshape(UNROLL, -1, alpha.size)
     return whitened, jnp.log(functools.reduce(jnp.multiply, grouped)).sum(axis=0)
 
 
@@ -90,8 +97,7 @@ def _finish(series: Series, alpha: Rates, products: Array, log_determinant: Arra
     if series.times is not None:
         return Sums(*products, log_determinant)  # type: ignore[call-arg]
     zz, zx, z1, zt, xx, x1, xt, ones, t1, tt = products
-    pull, variance, _ = reversion(alpha, 1.0)
-    d = variance / (1 - pull / 2)
+    pull, variance, d = _transition(alpha, 1.0)
     mixed = [
         zz + pull * (2 * zx + pull * xx),
         z1 + pull * (zt + x1 + pull * xt),
@@ -123,7 +129,7 @@ def clean(
 
 def momentum(series: Series, alpha: Rates, position: Positions) -> Sums:
     """The standardised shocks are a stationary AR(1), whose long-run variance is σ²."""
-    phi = correlation(position)
+    phi = CORRELATIONS[0] + (CORRELATIONS[1] - CORRELATIONS[0]) * position
 
     def add(total: Any, steps: Steps, first: Any) -> Any:
         products, log_determinant, before = total
@@ -147,67 +153,76 @@ def momentum(series: Series, alpha: Rates, position: Positions) -> Sums:
     return _finish(series, alpha, whitened, log_determinant)._replace(start_spread=spread)
 
 
+def _log_variance_change(position: Positions) -> Array:
+    return LOG_VARIANCE_CHANGE * (2 * position - 1)
+
+
+def _variance_profile(series: Series, change: Array, index: Any) -> Array:
+    """Each step's variance over the middle one's."""
+    return jnp.exp(change * ((jnp.minimum(index, series.count - 1) + 0.5) / series.count - 0.5))
+
+
 def volatility(series: Series, alpha: Rates, position: Positions) -> Sums:
     """The shocks' log variance changes steadily, and σ is their size halfway through."""
-    change = log_variance_change(position)
+    change = _log_variance_change(position)
 
     def add(total: tuple[Array, Array], steps: Steps, first: Any) -> tuple[Array, Array]:
         rows, log_variances = _rows(series, steps, alpha)
-        share = jnp.minimum((first + 0.5 + jnp.arange(steps.used.size)) / series.count, 1)
-        weighted = jnp.einsum("ps,csr->cpr", jnp.exp(change * (0.5 - share)), _products(rows))
+        weights = _variance_profile(series, -change, first + jnp.arange(steps.used.size))
+        weighted = jnp.einsum("ps,csr->cpr", weights, _products(rows))
         return total[0] + weighted, total[1] + log_variances
 
     sums = _finish(series, alpha, *series.fold(add, _nothing(series, alpha, position.size)))
     return sums._replace(start_spread=jnp.exp(-change / 2))
 
 
-def noise(series: Series, alpha: Rates, position: Positions) -> Sums:
-    """Every value carries independent noise.
+def noise(series: Series, alpha: Rates, position: Positions, volatile: Any = False) -> Sums:
+    """Every value carries independent noise. If `volatile`, it changes in size with the shocks.
 
     This is an information filter, run from the last value to the first. So it needs no law for
     the start, and one pass serves every start and a given level.
     """
-    ratio = noise_ratio(position)
+    # The filter runs on one flat axis of (position, rate) pairs, which compiles to vector code.
+    shape = (position.size, alpha.size)
+    position = jnp.repeat(position.ravel(), alpha.size)
+    ratio = NOISE_RATIOS[0] * (NOISE_RATIOS[1] / NOISE_RATIOS[0]) ** position
+    ratio = jnp.where(volatile, VOLATILE_NOISE_RATIO, ratio)
+    change = jnp.where(volatile, _log_variance_change(position), 0)
+    growth = jnp.expm1(-change / series.count)
 
-    def absorb(state: Any, inputs: Any) -> tuple[Any, None]:
-        uncertainty, offsets, products, log_determinant = state
+    def transitions(length: Array) -> list[Array]:
+        return [jnp.tile(x, shape[0]) for x in _transition(alpha, length[..., None])]
+
+    equal = transitions(jnp.ones(()))
+
+    def absorb(state: Any, inputs: tuple[Steps, Any]) -> tuple[Any, None]:
+        uncertainty, offsets, products, log_determinant, size = state
         determinant = 1.0
         for k in reversed(range(UNROLL)):
-            *columns, rho, variance, used = (x[k] for x in inputs)
-            precision = used / (uncertainty + variance + rho * rho * ratio)
-            errors = [column + offset for column, offset in zip(columns, offsets, strict=True)]
+            step, own = jax.tree.map(operator.itemgetter(k), inputs)
+            pull, variance, d = own or equal
+            rho, scatter = 1 - pull, ratio * size
+            precision = step.used / (uncertainty + variance * size + rho * rho * scatter)
+            errors = [x + y for x, y in zip(_columns(step, pull, d), offsets, strict=True)]
             pairs = zip(products, *np.triu_indices(3), strict=True)
             products = [total + errors[i] * precision * errors[j] for total, i, j in pairs]
-            gain = rho * ratio * precision
+            gain = rho * scatter * precision
             offsets = [gain * error for error in errors]
-            uncertainty = ratio - rho * ratio * gain
-            determinant *= precision + (1 - used)
-        return (uncertainty, offsets, products, log_determinant - jnp.log(determinant)), None
+            uncertainty = scatter - rho * scatter * gain
+            determinant *= precision + (1 - step.used)
+            size *= 1 + step.used * growth
+        return (uncertainty, offsets, products, log_determinant - jnp.log(determinant), size), None
 
     def add(state: Any, steps: Steps, first: Any) -> Any:
-        columns, rho, variance = _columns(steps, alpha)
-        inputs = [
-            jnp.broadcast_to(x, (steps.used.size, x.shape[1])).reshape(-1, UNROLL, x.shape[1])
-            for x in (*columns, rho, variance, steps.used[:, None])
-        ]
-        return jax.lax.scan(absorb, state, inputs, reverse=True)[0]
+        steps = Steps(*(x.reshape(-1, UNROLL) for x in jnp.broadcast_arrays(*steps)))
+        own = None if series.times is None else transitions(steps.length)
+        return jax.lax.scan(absorb, state, (steps, own), reverse=True)[0]
 
-    zero = jnp.zeros((position.size, alpha.size))
-    state = series.fold(add, (zero + ratio, [zero] * 3, [zero] * 6, zero), reverse=True)
-    uncertainty, offsets, products, log_determinant = state
-    return Sums(*products, log_determinant, 1.0, uncertainty, *offsets)  # type: ignore[call-arg]
-
-
-def correlation(position: Any) -> Any:
-    return CORRELATIONS[0] + (CORRELATIONS[1] - CORRELATIONS[0]) * position
-
-
-def log_variance_change(position: Any) -> Any:
-    return LOG_VARIANCE_CHANGE * (2 * position - 1)
-
-
-def noise_ratio(position: Any) -> Any:
-    return NOISE_RATIOS[0] * (NOISE_RATIOS[1] / NOISE_RATIOS[0]) ** position
+    zero, size = jnp.zeros_like(ratio), _variance_profile(series, change, series.count)
+    state = series.fold(add, (ratio * size, [zero] * 3, [zero] * 6, zero, size), reverse=True)
+    uncertainty, offsets, products, log_determinant, _ = state
+    fields = (*products, log_determinant, jnp.exp(-change / 2), uncertainty, *offsets)
+    return Sums(*(x.reshape(shape) for x in fields))
 
 
 def blemished_sums(
@@ -221,5 +236,7 @@ def blemished_sums(
 
     if index is None:
         return clean(series, alpha, position, products)
-    blemishes = (functools.partial(clean, products=products), momentum, volatility, noise)
-    return jax.lax.switch(index, [functools.partial(branch, each) for each in blemishes])
+    noisy = functools.partial(noise, volatile=index == 4)
+    blemishes = (functools.partial(clean, products=products), momentum, volatility, noisy)
+    branches = [functools.partial(branch, each) for each in blemishes]
+    return jax.lax.switch(jnp.minimum(index, 3), branches)

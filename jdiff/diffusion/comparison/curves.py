@@ -7,11 +7,18 @@ import jax
 import numpy as np
 
 from jdiff.diffusion.comparison.assumptions import CLOCKS, Assumptions
-from jdiff.diffusion.comparison.batches import join, padded, padded_size, weigh_in_chunks
+from jdiff.diffusion.comparison.batches import (
+    MOST_DETAILED,
+    join,
+    padded,
+    padded_size,
+    weigh_in_chunks,
+)
 from jdiff.diffusion.comparison.evidence import Evidence, weigh
 from jdiff.diffusion.comparison.panel import MOST_POINTS, Panel, gather
 from jdiff.diffusion.comparison.series import Observations
 from jdiff.errors import InputError
+from jdiff.programs import program
 
 _POINTS_AT_ONCE = 2**24
 
@@ -23,7 +30,7 @@ def observations(panel: Panel, size: int | None = None) -> Observations:
     return jax.tree.map(lambda x: x[0], padded(sheet, np.zeros(1, int), size, 1))
 
 
-@jax.jit
+@program
 def _at_rates(data: Observations, assumptions: Assumptions, rates: Any) -> dict[str, Any]:
     return jax.vmap(lambda x: weigh(data, assumptions.replace(alpha=x)).log_bayes_factor)(rates)
 
@@ -58,7 +65,8 @@ def in_windows(
         group = slice(first, first + at_once)
         windows = [slice(*x) for x in zip(starts[group], ends[group], strict=True)]
         parts = gather([values[x] for x in windows], [times[x] for x in windows])
-        # A detailed program of this size has been compiled for the whole series.
-        found = weigh_in_chunks(parts, assumptions, detailed=True, least_count=longest - 1)
+        # For few windows, reuse the detailed program that the whole series compiled.
+        detailed = len(ends) <= MOST_DETAILED
+        found = weigh_in_chunks(parts, assumptions, detailed=detailed, least_count=longest - 1)
         chunks += [(first + places, each._replace(posterior=None)) for places, each in found]
     return join(chunks)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import gammaln, logsumexp
+from jax.scipy.special import gammaln
 from jaxtyping import Array
 
 from jdiff.diffusion.comparison import blemishes, marginals
@@ -35,10 +35,11 @@ STATUSES = (
 )
 # A start far from the line must have died out well within the series, or any trend would do.
 FAR_START_CAP = 1 / 5
+_ROUNDED_BELOW = 0.75  # the share of steps that change the value
 
 _PLAIN = Rule(nodes=(1, 32), fine=(1, 64), tolerance=2e-5)
-_MIXED = Rule(nodes=(8, 20), fine=(24, 40), tolerance=0.02)
-_ONE_RATE = Rule(nodes=(16, 1), fine=(48, 1), tolerance=2e-3)
+_MIXED = Rule(nodes=(8, 16), fine=(24, 32), tolerance=0.15)
+_ONE_RATE = Rule(nodes=(16, 1), fine=(32, 1), tolerance=0.01)
 _SINGLE = Rule(nodes=(1, 1), fine=(1, 1), tolerance=1.0)
 
 
@@ -82,15 +83,16 @@ def weigh(data: Observations, assumptions: Assumptions, *, detailed: bool = Fals
     """Weigh the models on one series. It works under jit, vmap and grad, and needs float64.
 
     Args:
-        data: from `Observations.of(values, times)`.
+        data: from `Observations.of(values, times)` or `Observations.evenly(values, step)`.
         detailed: also return the tables from which intervals are made.
     """
     if data.times is None or assumptions.plain or assumptions.clock is not None:
         return _weigh_on_clock(data, assumptions, detailed, assumptions.clock == CLOCKS[1])[0]
     on_clock = functools.partial(_weigh_on_clock, data, assumptions, detailed)
     both, totals = jax.lax.map(on_clock, np.array([False, True]))
-    # Equal steps make the clocks agree, up to rounding. What has no answer on one has none.
-    second = (totals[1] > totals[0] + 1e-6) | (both.status[1] == 3) & (both.status[0] == 0)
+    # Equal steps make the clocks agree, up to rounding. An exact line is the best fit there is.
+    line = both.status == STATUSES.index("an exact line")
+    second = ~line[0] & (line[1] | (totals[1] > totals[0] + 1e-6))
     return jax.tree.map(lambda x: jnp.where(second, x[1], x[0]), both)
 
 
@@ -118,7 +120,7 @@ def _weigh_on_clock(
     problem = _pose(data, assumptions, by_observation)
     series = problem.series
     start_weights, reach = _starts(problem, assumptions)
-    weights = _blemish_weights(assumptions)
+    weights = _blemish_weights(data, assumptions)
     walks, reverting = _integrate_all(problem, assumptions, detailed, weights, start_weights, reach)
 
     walk_totals, walk_shares = _mix(walks.log_value, weights[:, None])
@@ -201,11 +203,17 @@ def _starts(problem: _Problem, assumptions: Assumptions) -> tuple[Array, Array]:
     return jnp.stack([1 - weight, weight]), jnp.stack([1, reach])
 
 
-def _blemish_weights(assumptions: Assumptions) -> Array:
+def _blemish_weights(data: Observations, assumptions: Assumptions) -> Array:
     if assumptions.plain:
         return jnp.ones(1)
-    weights = [assumptions.weight(f"{name}_weight") for name in BLEMISHES[1:]]
-    return jnp.stack([jnp.maximum(1 - sum(weights), 0.0), *weights])
+    momentum, volatility, noise = (assumptions.weight(f"{x}_weight") for x in BLEMISHES[1:4])
+    none = jnp.maximum(1 - momentum - volatility - noise, 0.0)
+    # No diffusion repeats a value. A series that often does was rounded, and that is noise.
+    moving = (data.values[1:] != data.values[:-1]).sum() / data.count
+    exact = jnp.minimum(moving / _ROUNDED_BELOW, 1) ** 2
+    weights = jnp.stack([none, momentum, volatility / 2, noise, volatility / 2])
+    weights *= jnp.where(np.array(["noise" in name for name in BLEMISHES]), 1, exact)
+    return weights / weights.sum()
 
 
 def _mix(log_values: Array, weights: Array) -> tuple[Array, Array]:
@@ -275,9 +283,9 @@ def _walk_table(
     """Groups: no drift, a flat drift, then the marginals that the method's correction needs."""
     known, training = problem.known, problem.training
     fit = marginals.walk_fit(_sums(problem, jnp.zeros(1), positions), known)
-    logs = [marginals.log_flat_marginal(fit, drifts, known) for drifts in (False, True)]
+    logs = [marginals.log_fractional_marginal(fit, drifts, known, 1.0) for drifts in (False, True)]
     if method == "fractional":
-        logs += [marginals.log_flat_marginal(fit, d, known, training) for d in (False, True)]
+        logs += [marginals.log_fractional_marginal(fit, d, known, training) for d in (False, True)]
     elif method == "conventional":
         logs.append(marginals.log_conventional_marginal(fit, known, training))
     elif known.sigma is None:
@@ -296,13 +304,17 @@ def _reverting_table(
     fit = marginals.reverting_fit(_sums(problem, alpha, positions), alpha, widths, problem.known)
     groups = []
     for drifts in (False, True):
-        log = marginals.log_flat_marginal(fit, drifts, problem.known)
-        table = _stack([log, *(marginals.describe(fit, drifts, alpha) if detailed else [])])
+        exponent, volume = marginals.flat_marginal(fit, drifts, problem.known)
+        others = marginals.describe(fit, drifts, alpha) if detailed else []
+        others = [jnp.broadcast_to(x, exponent.shape) for x in others]
+        starts = [[exponent[0] - 0.5 * jnp.log(volume[0]), *(x[0] for x in others)]]
         if far_start:
-            total = logsumexp(log[1:], axis=0)
-            others = (jnp.exp(log[1:] - total)[:, None] * table[1:, 1:]).sum(axis=0)
-            far = jnp.concatenate([total[None] - math.log(len(FAR_WIDTHS)), others])
-            table = jnp.stack([table[0], far])
+            highest = jax.lax.stop_gradient(functools.reduce(jnp.maximum, exponent[1:]))
+            terms = jnp.exp(exponent[1:] - highest) / jnp.sqrt(volume[1:])
+            total = sum(terms)
+            averages = (sum(terms * x[1:]) / total for x in others)
+            starts.append([highest + jnp.log(total / len(FAR_WIDTHS)), *averages])
+        table = jnp.stack([_stack(channels) for channels in starts])
         groups.append(table)
     return jnp.stack(groups)
 

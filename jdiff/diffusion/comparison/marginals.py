@@ -86,12 +86,15 @@ def _log_kernel(squares: Array, degrees: Any, sigma: Any) -> Array:
     return -0.5 * (degrees * (LOG_2PI + 2 * jnp.log(sigma)) + squares / sigma**2)
 
 
-def log_flat_marginal(fit: Fit, drifts: bool, known: Known, b: Any = None) -> Array:
-    """With a flat θ or with θ = 0, and the density raised to the power `b`."""
-    if b is None:
-        volume = fit.determinant * (fit.likelihood.information if drifts else 1.0)
-        kernel = _log_kernel(fit.squares(drifts), known.count - drifts, known.sigma)
-        return kernel - 0.5 * (fit.log_determinant + jnp.log(volume))
+def flat_marginal(fit: Fit, drifts: bool, known: Known) -> tuple[Array, Array]:
+    """With a flat θ or with θ = 0, as (e, v) in exp(e)/√v. Mixing several then needs one log."""
+    kernel = _log_kernel(fit.squares(drifts), known.count - drifts, known.sigma)
+    volume = fit.determinant * (fit.likelihood.information if drifts else 1.0)
+    return kernel - 0.5 * fit.log_determinant, volume
+
+
+def log_fractional_marginal(fit: Fit, drifts: bool, known: Known, b: Any) -> Array:
+    """A walk's marginal with a flat θ or with θ = 0, and the density raised to the power `b`."""
     kernel = _log_kernel(b * fit.squares(drifts), b * known.count - drifts, known.sigma)
     volume = jnp.log(b * fit.likelihood.information) if drifts else 0.0
     return kernel - 0.5 * (b * fit.log_determinant + volume)

@@ -120,49 +120,56 @@ def _sum(rule: Rule, table: Array, support: Boxes, window: Boxes) -> _Sum:
     width = window[..., 1] - window[..., 0]
     values, error = table, jnp.zeros(table.shape[:2])
     grids = [legendre.leggauss(size) for size in rule.fine]
-    for axis, (points, _) in enumerate(grids):
+    for axis in (1, 0):  # columns have the higher degree, so they go while the rows are few
         if rule.nodes[axis] > 1:
+            points = grids[axis][0]
             low, high = support[..., axis, :1], support[..., axis, 1:]
             at = window[..., axis, :1] + width[..., axis, None] * (1 + points) / 2
-            values, tail = _interpolate(values, axis, 2 * (at - low) / (high - low) - 1)
-            error += tail
+            values = _interpolate(values, axis, 2 * (at - low) / (high - low) - 1)
+            tail = _along(to_coefficients(rule.nodes[axis])[-2:], table, axis)
+            error += jnp.abs(tail).max(axis=(2, 3))
 
-    highest = jax.lax.stop_gradient(values.max(axis=(2, 3)))
-    weights = jnp.exp(values - highest[..., None, None]) * np.outer(*(w / 2 for _, w in grids))
-    total = weights.sum(axis=(2, 3))
+    profiles = [jax.lax.stop_gradient(values).max(axis=3 - axis) for axis in (0, 1)]
+    top = [profile.argmax(axis=-1) for profile in profiles]
+    highest = jnp.take_along_axis(profiles[1], top[1][..., None], -1)[..., 0]
+    (_, row_weights), (_, column_weights) = grids
+    by_column = (jnp.exp(values - highest[..., None, None]) * row_weights[:, None]).sum(axis=2)
+    total = (by_column * column_weights).sum(axis=-1) / 4
     log_value = highest + jnp.log(total * width[..., 0] * width[..., 1])
 
-    coarsest = min((size for size in rule.fine if size > 1), default=1)
-    slack = 4 * error + (highest - table.min(axis=(2, 3))) * 4 / coarsest**2
-    floor = highest - slack + np.log(rule.tolerance) - 6
+    # A normal peak whose log has the second difference c rises up to c/8 between two points,
+    # and the sum over it errs by 2·exp(−2π²/c).
+    slack = 4 * error
+    for axis, size in enumerate(rule.fine):
+        if size > 1:
+            across = jnp.take_along_axis(values, top[1 - axis][..., None, None], 3 - axis)
+            near = jnp.clip(top[axis], 1, size - 2)[..., None] + np.arange(-1, 2)
+            three = jnp.take_along_axis(across.squeeze(3 - axis), near, -1)
+            bend = jnp.abs(three[..., 0] - 2 * three[..., 1] + three[..., 2]) + 1e-9
+            error, slack = error + 2 * jnp.exp(-2 * np.pi**2 / bend), slack + bend / 8
+
+    floor = highest - 2 * slack + np.log(rule.tolerance) - 6
     sides = []
     for axis, (points, _) in enumerate(grids):
-        if points.size == 1:
-            sides.append(window[..., axis, :])
-            continue
-        # The rule errs by 2·exp(−π/p²) on a normal curve whose top point holds a share p.
-        share = weights.max(axis=2 + axis).sum(axis=-1) / total
-        error += 2 * jnp.exp(-np.pi / share**2) + (share > 0.8)
-        held = values.max(axis=3 - axis) >= floor[..., None]
+        held = profiles[axis] >= floor[..., None]
         edges = np.concatenate([[0], (1 + points) / 2, [1]])
         low, high = jnp.where(held, edges[:-2], 1).min(-1), jnp.where(held, edges[2:], 0).max(-1)
         sides.append(window[..., axis, :1] + width[..., axis, None] * jnp.stack([low, high], -1))
     return _Sum(log_value, error, slack, jnp.stack(sides, axis=-2))
 
 
-def _interpolate(values: Array, axis: int, at: Array) -> tuple[Array, Array]:
-    """Values at the nodes along rows (0) or columns (1), moved to `at`; and the likely error."""
+def _along(matrix: np.ndarray, values: Array, axis: int) -> Array:
+    return values @ matrix.T if axis else matrix @ values
+
+
+def _interpolate(values: Array, axis: int, at: Array) -> Array:
+    """Values at the nodes along rows (0) or columns (1), moved to `at` by Clenshaw's rule."""
     size = values.shape[2 + axis]
-    coefficients = jnp.tensordot(to_coefficients(size), values, (1, 2 + axis))
-    x = jnp.expand_dims(at, 3 - axis)
-
-    def clenshaw(state: tuple[Array, Array], term: Array) -> tuple[tuple[Array, Array], None]:
-        return (term + 2 * x * state[0] - state[1], state[0]), None
-
-    terms = jnp.expand_dims(coefficients, 3 + axis)
-    zero = jnp.zeros(jnp.broadcast_shapes(terms.shape[1:], x.shape))
-    (last, before), _ = jax.lax.scan(clenshaw, (zero, zero), terms, reverse=True, unroll=True)
-    return last - x * before, jnp.abs(coefficients[-2:]).max(axis=(0, 3))
+    first, *rest = jnp.split(_along(to_coefficients(size), values, axis), size, 2 + axis)
+    twice, last, before = 2 * jnp.expand_dims(at, 3 - axis), 0.0, 0.0
+    for term in reversed(rest):
+        last, before = term + twice * last - before, last
+    return first + twice * last / 2 - before
 
 
 def _snap(boxes: Boxes) -> Boxes:
@@ -222,8 +229,7 @@ def _search(
         )
         weighted = found.log_value + log_weights
         at_least = jnp.maximum((weighted - found.error).max(axis=1), log_rest)
-        rough = jnp.where(found.error > 1, slack + found.error, found.error)
-        share = jnp.exp(jnp.minimum(weighted + rough - at_least[:, None], 0))
+        share = jnp.exp(jnp.minimum(weighted + slack - at_least[:, None], 0))
         return found, summed, slack, pending & (found.error * share > rule.tolerance), rounds + 1
 
     nothing = Integrals(zero, zero, whole, whole, jnp.zeros(shape))

@@ -9,7 +9,7 @@ import numpy as np
 from jdiff.diffusion.checks import require_choice
 from jdiff.diffusion.comparison import curves, wording
 from jdiff.diffusion.comparison.assumptions import BLEMISHES, CLOCKS, Assumptions
-from jdiff.diffusion.comparison.batches import join, weigh_in_chunks
+from jdiff.diffusion.comparison.batches import MOST_DETAILED, join, weigh_in_chunks
 from jdiff.diffusion.comparison.estimates import HOMES, Interval, estimate
 from jdiff.diffusion.comparison.evidence import STATUSES, Evidence
 from jdiff.diffusion.comparison.panel import Panel
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-_MOST_WITH_TABLES = 256  # beyond this many series, intervals are computed only when asked for
 _ROUGH = 0.5
 
 
@@ -35,7 +34,8 @@ class Comparison(Report):
         log_bayes_factor: by model, the natural log of its Bayes factor against "brownian".
         probability: by model.
         status: "ok", or why a series has no answer.
-        blemish: the most probable of "none", "momentum", "volatility" and "noise".
+        blemish: the most probable of "none", "momentum", "volatility", "noise" and
+            "noise_and_volatility".
         blemish_probability: by blemish.
         far_start_probability: that the series starts far from where it settles.
         clock: "elapsed" or "observations".
@@ -62,7 +62,7 @@ class Comparison(Report):
     def of(panel: Panel, assumptions: Assumptions) -> "Comparison":
         if panel.is_single and panel.collect("count")[0] < 3:
             raise InputError(_no_answer(STATUSES[1]))
-        detailed = len(panel.names) <= _MOST_WITH_TABLES
+        detailed = len(panel.names) <= MOST_DETAILED
         evidence = join(weigh_in_chunks(panel, assumptions, detailed=detailed))
         result = Comparison(panel, assumptions, evidence)
         if panel.is_single:

@@ -21,11 +21,17 @@ class Observations(NamedTuple):
     resolution: Any  # the most that rounding can have moved an increment of an exact line
 
     @staticmethod
+    def evenly(values: Any, step: Any = 1.0) -> "Observations":
+        """From values one `step` apart and without gaps, which is the fastest case to weigh."""
+        values = jnp.asarray(values)
+        count, resolution = values.size - 1, _resolution(values, values.dtype)
+        return Observations(values.astype(float), None, count, count * step, step, resolution)
+
+    @staticmethod
     def of(values: Any, times: Any = None) -> "Observations":
         """From arrays that may be traced. NaN values are gaps; `times` must increase."""
         values = jnp.asarray(values)
-        eps = jnp.finfo(jnp.result_type(values, float)).eps
-        known = ~jnp.isnan(values)
+        dtype, known = values.dtype, ~jnp.isnan(values)
         count, index = known.sum() - 1, jnp.arange(values.size)
         order = jnp.argsort(~known, stable=True)[jnp.minimum(index, count)]
         values = values.astype(float)[order]
@@ -34,8 +40,12 @@ class Observations(NamedTuple):
         steps = jnp.where(index[:-1] < count, jnp.diff(times), jnp.inf)
         middle = jnp.sort(steps)[jnp.stack([(count - 1) // 2, count // 2])].mean()
         duration = jnp.where(steps.min() > 0, times[-1], jnp.nan)
-        resolution = 8 * eps * jnp.maximum(jnp.abs(values[0]), jnp.abs(values[-1]))
-        return Observations(values, times, count, duration, middle, resolution)
+        return Observations(values, times, count, duration, middle, _resolution(values, dtype))
+
+
+def _resolution(values: Array, dtype: Any) -> Array:
+    eps = float(jnp.finfo(jnp.result_type(dtype, float)).eps)
+    return 8 * eps * jnp.maximum(jnp.abs(values[0]), jnp.abs(values[-1]))
 
 
 class Steps(NamedTuple):

@@ -24,6 +24,7 @@ BLEMISH_WORDS = {
     "momentum": "momentum (each change carries over into the next)",
     "volatility": "changing volatility (the shocks grow or shrink)",
     "noise": "noise (each value has a passing error of its own)",
+    "noise_and_volatility": "noise that grows or shrinks (or a few wild values)",
 }
 
 

@@ -1,0 +1,223 @@
+import jax
+import numpy as np
+import pytest
+from scipy.integrate import quad
+from scipy.signal import lfilter
+from scipy.special import logsumexp
+from scipy.stats import norm
+
+from jdiff import compare, datasets
+from jdiff.diffusion import (
+    Assumptions,
+    Brownian,
+    Drift,
+    MeanReverting,
+    Observations,
+    Path,
+    log_fbf,
+    log_ibf,
+    spell_out,
+    weigh,
+)
+from jdiff.diffusion.comparison import blemishes, marginals
+from jdiff.diffusion.comparison.series import Series
+from tests.diffusion.comparison import reference
+
+RNG = np.random.default_rng(0)
+UNEVEN = np.cumsum(RNG.uniform(0.3, 3, 30))
+VALUES = 5 + 0.05 * UNEVEN + lfilter([1], [1, -0.7], RNG.normal(size=30))
+COOLING = 20 + 30 * np.exp(-np.arange(30) / 4) + 0.5 * RNG.normal(size=30)
+
+
+def factors(result):
+    return np.array([result.log_bayes_factor[x] for x in ("drift", "mean_reverting", "stationary")])
+
+
+@pytest.mark.smoke
+def test_plain_reference_values():
+    macro, nile = datasets.macro(), datasets.nile()
+    cases = [
+        (np.log(macro["realgdp"]), [55.12693, 53.41862, -20.48116]),
+        (macro["unemp"], [-2.69989, -4.05613, -1.12439]),
+        (np.log(macro["pop"]), [311.09551, 307.74752, -36.80395]),
+        (macro["realint"], [-2.99757, 15.21957, 21.63508]),
+        (nile, [-2.62073, 8.68565, 9.53568]),
+        (nile[nile.index % 7 > 1], [-2.45289, 6.76254, 7.44165]),
+    ]
+    for series, expected in cases:
+        np.testing.assert_allclose(factors(compare(series, plain=True)), expected, 0, 2e-5)
+
+
+@pytest.mark.parametrize("even", [True, False])
+def test_each_blemish_matches_dense_algebra_across_blocks(even):
+    rng = np.random.default_rng(1)
+    times = np.arange(301.0) if even else np.append(0, np.cumsum(rng.uniform(0.2, 2, 300)))
+    times, values = times * 300 / times[-1], rng.normal(size=301).cumsum()
+    alpha, position, level = np.array([1e-6, 0.3, 20.0]), np.array([[0.2], [0.9]]), 1.5
+
+    @jax.jit
+    def computed(index):
+        data = Observations(values, None if even else times, 300, 300.0, 1.0, 0.0)
+        series = Series.of(data)
+        sums = blemishes.blemished_sums(index, series, alpha, position, None)
+        logs = []
+        for width, given in [(1.0, None), (10.0, None), (1.0, (level - values[0]) / series.scale)]:
+            known = marginals.Known(series.count, series.trend, 1 / series.scale, given)
+            fit = marginals.reverting_fit(sums, alpha, width, known)
+            exponent, volume = marginals.flat_marginal(fit, True, known)
+            logs.append(exponent - 0.5 * jax.numpy.log(volume) - 299 * jax.numpy.log(series.scale))
+        return logs
+
+    for index, blemish in enumerate(reference.BLEMISHES):
+        for result, width in zip(computed(index), (1, 10, None), strict=True):
+            for row, column in [(0, 0), (1, 1), (0, 2)]:
+                rate, y = alpha[column], values[1:] - values[0]
+                if width is None:
+                    y = y - (values[0] - level) * np.expm1(-rate * times[1:])
+                matrix = reference.covariance(times, rate, blemish, position[row, 0], width)
+                expected = reference.log_marginal(y, matrix, times[1:], sigma=1.0)
+                assert result[row, column] == pytest.approx(expected, rel=1e-8), (blemish, width)
+
+
+def test_the_default_matches_dense_quadrature():
+    expected = reference.log_factors(COOLING, np.arange(30.0), plain=False, rates=96)
+    np.testing.assert_allclose(factors(compare(COOLING)), expected, rtol=0, atol=0.02)
+
+
+def test_the_default_matches_dense_quadrature_on_the_better_clock():
+    walk = np.cumsum(np.random.default_rng(2).normal(size=30) * np.diff(UNEVEN, prepend=0) ** 2)
+    for values, clock, times in [
+        (VALUES, "observations", np.arange(30.0)),
+        (walk, "elapsed", UNEVEN),
+    ]:
+        result = compare(values, UNEVEN)
+        assert result.clock == clock
+        expected = reference.log_factors(values, times, plain=False)
+        np.testing.assert_allclose(factors(result), expected, rtol=0, atol=0.02)
+
+
+def test_a_given_level_conditions_on_the_first_value():
+    result = compare(VALUES, UNEVEN, plain=True, level=4.0)
+    expected = reference.log_factors(VALUES, UNEVEN, plain=True, level=4.0)
+    np.testing.assert_allclose(factors(result), expected, rtol=0, atol=1e-4)
+
+
+def test_with_everything_given_it_is_the_papers_comparison():
+    path, given = Path(UNEVEN, VALUES), {"plain": True, "alpha": 0.2, "sigma": 0.8, "level": 0.0}
+    reverting = log_ibf(MeanReverting(0.2), Drift(), path, sigma=0.8)
+    for method, factor in [("intrinsic", log_ibf), ("fractional", log_fbf)]:
+        drift = factor(Drift(), Brownian(), path, sigma=0.8)
+        result = compare(VALUES, UNEVEN, method=method, **given)
+        np.testing.assert_allclose(factors(result)[:2], [drift, drift + reverting])
+
+
+def test_the_fractional_method_is_ohagans():
+    t, y = UNEVEN - UNEVEN[0], VALUES[1:] - VALUES[0]
+    matrix = reference.covariance(t, 0.0, "none", 0, 1)
+    whole, part = (
+        reference.log_marginal(y, matrix, t[1:], b=b) - reference.log_marginal(y, matrix, b=b)
+        for b in (1, 2 / 29)
+    )
+    result = compare(VALUES, UNEVEN, plain=True, alpha=0.2, method="fractional")
+    assert result.log_bayes_factor["drift"] == pytest.approx(whole - part)
+
+
+@pytest.mark.parametrize(
+    ("mean", "sd", "size"), [(0, 1, 30), (5, 0.01, 30), (3, 0.25, 30), (0, 2, 4)]
+)
+def test_the_conventional_method_matches_quadrature_even_when_the_prior_is_wrong(mean, sd, size):
+    t, y = UNEVEN[:size] - UNEVEN[0], VALUES[1:size] - VALUES[0]
+    matrix = reference.covariance(t, 0.0, "none", 0, 1)
+    null = reference.log_marginal(y, matrix)
+
+    def integrand(theta):
+        return np.exp(
+            reference.log_marginal(y - theta * t[1:], matrix) - null + norm(mean, sd).logpdf(theta)
+        )
+
+    ends = min(mean - 9 * sd, -1), mean + 9 * sd
+    expected = np.log(quad(integrand, *ends, points=[0, mean - 9 * sd, mean], epsabs=0)[0])
+    result = compare(VALUES[:size], UNEVEN[:size], plain=True, alpha=0.2, prior=(mean, sd))
+    assert result.log_bayes_factor["drift"] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("rho", [0.5, 0.999, 1.0])
+def test_the_quadrature_is_right_for_a_million_points(rho):
+    """Against the stationary AR(1) likelihood with a flat mean, on a grid of 400,001 rates."""
+    x = lfilter([1], [1, -rho], np.random.default_rng(3).normal(size=10**6))
+    n, z, before = x.size - 1, np.diff(x), x[:-1]
+    log_half_life = np.linspace(np.log(0.25), np.log(n), 400_001)
+    pull = -np.expm1(-np.log(2) * np.exp(-log_half_life))
+    first = pull * (2 - pull)
+    squares = z @ z + 2 * pull * (z @ before) + pull**2 * (before @ before) + first * x[0] ** 2
+    cross, weight = pull * (z.sum() + pull * before.sum()) + first * x[0], n * pull**2 + first
+    logs = 0.5 * np.log(first / weight) - n / 2 * np.log((squares - cross**2 / weight) / (z @ z))
+    logs[[0, -1]] -= np.log(2)
+    expected = logsumexp(logs) - np.log(400_000)
+    result = compare(x, plain=True)
+    assert result.log_bayes_factor["stationary"] == pytest.approx(expected, rel=0, abs=1e-4)
+
+
+@pytest.mark.parametrize("plain", [True, False])
+@pytest.mark.parametrize("even", [True, False])
+def test_units_and_origins_change_nothing_without_float64(plain, even):
+    rng = np.random.default_rng(4)
+    for _ in range(5):
+        times = np.arange(80) if even else np.cumsum(rng.integers(1, 9, 80))
+        values = lfilter([1], [1, -rng.uniform(0.5, 1)], rng.normal(size=80))
+        with jax.enable_x64(False):
+            expected = factors(compare(values, times, plain))
+            for moved, stamps in [
+                (1e9 + values, 1_700_000_000 + 60 * times),
+                (-1e-150 * values, 1.7e9 + 0.1 * times),
+                (3e150 * (values - 7), 1_700_000_000 * 10**9 + times),
+                (values, np.datetime64("2020-01-01") + times),
+            ]:
+                result = factors(compare(moved, stamps, plain))
+                np.testing.assert_allclose(result, expected, rtol=0, atol=1e-4)
+            assert not jax.config.jax_enable_x64
+
+
+@pytest.mark.parametrize("plain", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_gradients_match_finite_differences_with_a_gap(plain):
+    values = np.where(np.arange(30) == 7, np.nan, VALUES)
+    assumptions = compare(values, UNEVEN, plain).assumptions
+    if plain:
+        assumptions = spell_out(Observations.of(values, UNEVEN), assumptions)
+    else:
+        weights = {"noise_weight": 0.3, "far_start_weight": 0.2}
+        assumptions = Assumptions(longest_half_life=30.0, clock="elapsed", level=None, **weights)
+
+    def chance(inputs):
+        values, times, assumptions = inputs
+        return weigh(Observations.of(values, times), assumptions).probability["mean_reverting"]
+
+    both, inputs = jax.jit(jax.value_and_grad(chance)), (values, UNEVEN, assumptions)
+    value, gradient = both(inputs)
+    if plain:
+        expected = compare(values, UNEVEN, plain).probability["mean_reverting"]
+        assert float(value) == pytest.approx(expected)
+    (leaves, tree), rng = jax.tree.flatten(inputs), np.random.default_rng(5)
+    for index, slope in enumerate(jax.tree.leaves(gradient)):
+        direction = rng.normal(size=np.shape(slope))
+
+        def moved(h, index=index, direction=direction):
+            changed = np.asarray(leaves[index] + h * direction)
+            changed = changed if changed.ndim else float(changed)
+            return both(tree.unflatten([*leaves[:index], changed, *leaves[index + 1 :]]))[0]
+
+        numeric = float(moved(1e-6) - moved(-1e-6)) / 2e-6
+        assert float(np.sum(slope * direction)) == pytest.approx(numeric, rel=1e-5, abs=1e-8)
+
+
+def test_compare_itself_can_be_traced():
+    def factor(sigma):
+        return compare(VALUES, UNEVEN, True, alpha=0.2, sigma=sigma).log_bayes_factor["stationary"]
+
+    value, slope = jax.jit(jax.value_and_grad(factor))(0.8)
+    assert float(value) == pytest.approx(factor(0.8))
+    assert float(slope) == pytest.approx((factor(0.800001) - factor(0.799999)) / 2e-6, rel=1e-6)
+
+    rows = np.stack([VALUES, COOLING])
+    mapped = jax.jit(jax.vmap(lambda x: compare(x, plain=True).probability["drift"]))(rows)
+    np.testing.assert_allclose(mapped, compare(rows, plain=True).probability["drift"], 1e-4)
