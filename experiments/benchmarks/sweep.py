@@ -113,7 +113,7 @@ def measure(cores: int) -> None:
     for name, prepare in peers.items():
         times, started = [], time.perf_counter()
         run = prepare(cores)
-        for _ in range(2 if name == "NumPy" else 6):
+        for _ in range(2 if name == "NumPy" else 12):
             mean, sd = run()
             times.append(time.perf_counter() - started)
             started = time.perf_counter()

@@ -14,9 +14,13 @@ import numpy as np
 
 from jdiff.errors import InputError
 from jdiff.precision import in_float64
+from jdiff.programs import WIDE_VECTORS
 from jdiff.sweep.grid import Chunk, Grid, Plan, cell_key
 from jdiff.sweep.parts import ERROR, FAILED, RAW, Parts, start, start_unmasked
 from jdiff.sweep.reducers import AbstractReducer, State
+
+# Each core has a chunk of its own, so splitting a loop between threads would only add waiting.
+_CPU_OPTIONS = WIDE_VECTORS | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 
 class AbstractEvaluator(ABC):
@@ -87,8 +91,7 @@ class CompiledEvaluator(AbstractEvaluator):
         device = jax.config.values["jax_default_device"] or jax.local_devices()[0]
         with self._lock:
             if (variant, tile, batch, device) not in self._programs:
-                # XLA stops at 256 bits even where the processor has 512.
-                options = {"xla_cpu_prefer_vector_width": 512} if device.platform == "cpu" else {}
+                options = _CPU_OPTIONS if device.platform == "cpu" else {}
                 lowered = self.traced(variant, tile, batch).lower()
                 self._programs[variant, tile, batch, device] = lowered.compile(options)
             return self._programs[variant, tile, batch, device]
