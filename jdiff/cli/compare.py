@@ -10,6 +10,7 @@ import typer
 from jdiff.cli.flags import By, File, Json, Time, with_read_options
 from jdiff.cli.output import note, print_json, show
 from jdiff.cli.runtime import configure_jax
+from jdiff.cli.sensitivity import Bound, Sensitivity, parse_bounds
 from jdiff.errors import InputError
 from jdiff.tables import ReadOptions
 from jdiff.text import quoted
@@ -68,6 +69,8 @@ def compare(
         typer.Option(help="What counts as time when it is uneven.", show_default=False),
     ] = None,
     rolling: Annotated[int | None, _option("N", "Also compare each run of N values.")] = None,
+    sensitivity: Sensitivity = False,
+    bound: Bound = None,
     csv: Annotated[
         Path | None, _option("FILE", "Write the results, or the rolling ones, as CSV.")
     ] = None,
@@ -81,6 +84,7 @@ def compare(
     options |= {"alpha": alpha, "sigma": sigma, "level": level, "half_life": half_life}
     options |= {"method": method and str(method), "prior": prior, "clock": clock and str(clock)}
     _check_outputs(file, csv, plot)
+    bounds = parse_bounds(bound)
 
     from jdiff.tables import read_values
 
@@ -100,10 +104,25 @@ def compare(
         (result,) = result
         result.require_answer()
     windows = None if rolling is None else result.rolling(rolling)
-    _report(result, windows, as_json, csv)
+    fragile = _fragility(result, bounds) if sensitivity or bounds else {}
+    _report(result, windows, fragile, as_json, csv)
     if plot is not None:
         result.plot().savefig(plot)
         note(f"Saved {plot}")
+        if fragile and not many:
+            plot = plot.with_stem(f"{plot.stem}-sensitivity")
+            fragile[result.names[0]].plot().savefig(plot)
+            note(f"Saved {plot}")
+
+
+def _fragility(result: Any, bounds: Any) -> dict[Any, Any]:
+    found = {}
+    for one in (one for one in result if one.status == "ok"):
+        try:
+            found[one.names[0]] = one.sensitivity(bounds)
+        except InputError as error:
+            raise InputError(f"{quoted(one.names[0])}: {error}") from None
+    return found
 
 
 def _weights(models: list[str]) -> dict[str, float]:
@@ -135,7 +154,7 @@ def _logs(series: Any, data: Any) -> Any:
     return np.log(series.values)
 
 
-def _report(result: Any, windows: Any, as_json: bool, csv: Path | None) -> None:
+def _report(result: Any, windows: Any, fragile: dict, as_json: bool, csv: Path | None) -> None:
     from jdiff.diffusion.comparison.wording import rolling_table
     from jdiff.text import write_csv
 
@@ -143,9 +162,14 @@ def _report(result: Any, windows: Any, as_json: bool, csv: Path | None) -> None:
         document = result.to_dict()
         if windows is not None:
             document["rolling"] = windows.reset_index().to_dict("records")
+        for each in document if isinstance(document, list) else [document]:
+            if each["series"] in fragile:
+                each["sensitivity"] = fragile[each["series"]].to_dict()
         print_json(document)
     else:
         show(result)
+        for name, found in fragile.items():
+            show(f"\n{quoted(name)}\n{found}" if len(result) > 1 else f"\n{found}")
         if windows is not None:
             show(f"\n{rolling_table(windows, result.assumptions.models)}")
     if csv is not None:

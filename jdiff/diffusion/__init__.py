@@ -11,6 +11,7 @@ from jdiff.diffusion.comparison.evidence import Evidence, spell_out, weigh
 from jdiff.diffusion.comparison.result import Comparison
 from jdiff.diffusion.comparison.series import Observations
 from jdiff.diffusion.decay import reversion
+from jdiff.diffusion.design import design_sensitivity
 from jdiff.diffusion.factors import (
     log_cbf,
     log_fbf,
@@ -51,6 +52,7 @@ __all__ = [
     "State",
     "advance",
     "compare",
+    "design_sensitivity",
     "fisher_information",
     "likelihood_ratio_process",
     "limits",

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jdiff.diffusion.checks import require_choice, require_positive
+from jdiff.diffusion.checks import require_choice
 from jdiff.diffusion.comparison.assumptions import DEFAULT_WEIGHTS, Assumptions
 from jdiff.diffusion.comparison.estimates import HOMES
 from jdiff.diffusion.comparison.evidence import weigh
@@ -35,7 +35,7 @@ QUANTITIES = {
 }
 DURATIONS = ("shortest_half_life", "longest_half_life", "training_time")
 _FACTORS = {"alpha": 4, "sigma": 1.5, "prior.scale": 10, "shortest_half_life": 10}
-_STARTING_RATES = 25
+_STARTING_RATES, LN2 = 25, math.log(2)
 
 
 @program
@@ -181,11 +181,16 @@ def _check_bounds(assumptions: Assumptions, names: list[str], bounds: Bounds) ->
 
 @in_float64
 def fit_alpha(
-    data: Observations, assumptions: Assumptions, model: str, bounds: tuple[float, float]
+    data: Observations, assumptions: Assumptions, model: str, bounds: tuple[float, float] | None
 ) -> Maximum:
     """See `Comparison.fit_alpha`."""
     require_choice("model", model, HOMES["half_life"])
-    require_positive("The bounds of alpha", np.asarray(bounds, float))
+    if bounds is None and assumptions.alpha is not None:
+        bounds = assumptions.alpha / 100, assumptions.alpha * 100
+    elif bounds is None:
+        bounds = LN2 / assumptions.longest_half_life, LN2 / assumptions.shortest_half_life
+    if np.shape(bounds) != (2,) or not 0 < bounds[0] < bounds[1] < math.inf:
+        raise InputError(f"The bounds of alpha must be two rising positive numbers, not {bounds}.")
     fixed = assumptions.replace(
         alpha=bounds[0],
         shortest_half_life=None,

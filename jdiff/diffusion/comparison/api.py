@@ -43,7 +43,7 @@ def compare(
         times: numbers, dates or periods, in any order; shared, or one set for each series. They
             default to the pandas index, or else to 0, 1, 2, ... Dates are counted in days;
             monthly, quarterly and yearly periods in years.
-        plain: assume a clean diffusion. By default, measurement noise, momentum, changing
+        plain: assume a clean diffusion. By default, measurement noise, momentum, falling
             volatility, a far start and a second clock are allowed for.
         half_life: the (shortest, longest) half-life to consider; either may be None.
         models: the models to compare, or a prior weight for each.

@@ -40,7 +40,7 @@ class Assumptions(eqx.Module):
         b: the fractional method's fraction, in place of `training_time`.
         prior: the conventional method's `Normal` prior for the drift.
         momentum_weight: the prior probability that each shock carries over into the next.
-        volatility_weight: that the shocks grow or shrink; half of it goes with noise.
+        volatility_weight: that the shocks shrink over time; half of it goes with noise.
         noise_weight: that the observations carry measurement noise.
         far_start_weight: that a reverting series starts far from its line.
         plain: leave out the last four, and use elapsed time.

@@ -18,6 +18,8 @@ from jdiff.programs import WIDE_VECTORS, program
 _SMALL, _MEDIUM = 2**14, 2**17
 _MANY = 1000  # this many series repay a program cut to their own length
 _CHUNK_POINTS = 2**18
+# The kernels are far too small to be worth spreading over threads.
+_OPTIONS = WIDE_VECTORS | {"xla_cpu_enable_concurrency_optimized_scheduler": False}
 MOST_DETAILED = 256  # beyond this many series, intervals are computed only when asked for
 
 
@@ -42,9 +44,7 @@ def padded(sheet: Sheet, rows: np.ndarray, size: int, height: int) -> Observatio
     return jax.tree.map(fill, data)
 
 
-@functools.partial(
-    program, static_argnames=("detailed", "vectorised"), compiler_options=WIDE_VECTORS
-)
+@functools.partial(program, static_argnames=("detailed", "vectorised"), compiler_options=_OPTIONS)
 def _weigh_rows(
     data: Observations, assumptions: Assumptions, used: int, detailed: bool, vectorised: bool
 ) -> Evidence:

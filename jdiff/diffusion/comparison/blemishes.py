@@ -24,10 +24,11 @@ from jdiff.diffusion.decay import reversion
 
 NOISE_RATIOS = (0.05, 20.0)  # noise variance over a mean step's; log-uniform
 CORRELATIONS = (0.1, 0.9)  # of successive shocks; uniform
-LOG_VARIANCE_CHANGE = 6.0  # from the first step to the last; uniform, either way
-# Changing volatility comes without noise and with this much. Without the second, a lone outlier
-# near either end of a walk would pass for a volatile spell in a series that reverts.
-VOLATILE_NOISE_RATIO = 8.0
+# Shocks that shrink can pass for a far start dying out. Those that grow mislead no model.
+LOG_VARIANCE_FALL = 6.0  # from the first step to the last; uniform from 0
+# Falling volatility comes without noise and with this much. Without the second, a lone outlier
+# near the start of a walk would pass for a volatile spell in a series that reverts.
+VOLATILE_NOISE_RATIO = 2.0
 
 Rates = Float[Array, " rates"]
 Positions = Float[Array, "positions 1"]
@@ -154,7 +155,7 @@ def momentum(series: Series, alpha: Rates, position: Positions) -> Sums:
 
 
 def _log_variance_change(position: Positions) -> Array:
-    return LOG_VARIANCE_CHANGE * (2 * position - 1)
+    return -LOG_VARIANCE_FALL * position
 
 
 def _variance_profile(series: Series, change: Array, index: Any) -> Array:
@@ -163,7 +164,7 @@ def _variance_profile(series: Series, change: Array, index: Any) -> Array:
 
 
 def volatility(series: Series, alpha: Rates, position: Positions) -> Sums:
-    """The shocks' log variance changes steadily, and σ is their size halfway through."""
+    """The shocks' log variance falls steadily, and σ is their size halfway through."""
     change = _log_variance_change(position)
 
     def add(total: tuple[Array, Array], steps: Steps, first: Any) -> tuple[Array, Array]:
@@ -177,7 +178,7 @@ def volatility(series: Series, alpha: Rates, position: Positions) -> Sums:
 
 
 def noise(series: Series, alpha: Rates, position: Positions, volatile: Any = False) -> Sums:
-    """Every value carries independent noise. If `volatile`, it changes in size with the shocks.
+    """Every value carries independent noise. If `volatile`, it shrinks with the shocks.
 
     This is an information filter, run from the last value to the first. So it needs no law for
     the start, and one pass serves every start and a given level.

@@ -38,7 +38,7 @@ FAR_START_CAP = 1 / 5
 _ROUNDED_BELOW = 0.75  # the share of steps that change the value
 
 _PLAIN = Rule(nodes=(1, 32), fine=(1, 64), tolerance=2e-5)
-_MIXED = Rule(nodes=(8, 16), fine=(24, 32), tolerance=0.15)
+_MIXED = Rule(nodes=(8, 16), fine=(24, 32), tolerance=0.25)
 _ONE_RATE = Rule(nodes=(16, 1), fine=(32, 1), tolerance=0.01)
 _SINGLE = Rule(nodes=(1, 1), fine=(1, 1), tolerance=1.0)
 

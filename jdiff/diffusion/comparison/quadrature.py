@@ -129,7 +129,7 @@ def _sum(rule: Rule, table: Array, support: Boxes, window: Boxes) -> _Sum:
             tail = _along(to_coefficients(rule.nodes[axis])[-2:], table, axis)
             error += jnp.abs(tail).max(axis=(2, 3))
 
-    profiles = [jax.lax.stop_gradient(values).max(axis=3 - axis) for axis in (0, 1)]
+    profiles = [_highest(jax.lax.stop_gradient(values), 3 - axis) for axis in (0, 1)]
     top = [profile.argmax(axis=-1) for profile in profiles]
     highest = jnp.take_along_axis(profiles[1], top[1][..., None], -1)[..., 0]
     (_, row_weights), (_, column_weights) = grids
@@ -156,6 +156,13 @@ def _sum(rule: Rule, table: Array, support: Boxes, window: Boxes) -> _Sum:
         low, high = jnp.where(held, edges[:-2], 1).min(-1), jnp.where(held, edges[2:], 0).max(-1)
         sides.append(window[..., axis, :1] + width[..., axis, None] * jnp.stack([low, high], -1))
     return _Sum(log_value, error, slack, jnp.stack(sides, axis=-2))
+
+
+def _highest(values: Array, axis: int) -> Array:
+    """`max`, with long rows first folded on themselves, which compiles to vector code."""
+    if axis == 3 and values.shape[3] % 32 == 0:
+        values = functools.reduce(jnp.maximum, jnp.split(values, values.shape[3] // 8, axis))
+    return values.max(axis=axis)
 
 
 def _along(matrix: np.ndarray, values: Array, axis: int) -> Array:

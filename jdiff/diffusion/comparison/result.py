@@ -1,6 +1,7 @@
 """What `compare` returns."""
 
 import functools
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -11,12 +12,14 @@ from jdiff.diffusion.comparison import curves, wording
 from jdiff.diffusion.comparison.assumptions import BLEMISHES, CLOCKS, Assumptions
 from jdiff.diffusion.comparison.batches import MOST_DETAILED, join, weigh_in_chunks
 from jdiff.diffusion.comparison.estimates import HOMES, Interval, estimate
-from jdiff.diffusion.comparison.evidence import STATUSES, Evidence
+from jdiff.diffusion.comparison.evidence import STATUSES, Evidence, spell_out
 from jdiff.diffusion.comparison.panel import Panel
 from jdiff.diffusion.comparison.series import Observations
+from jdiff.diffusion.fragility import fit_alpha, fragility
 from jdiff.errors import InputError
 from jdiff.precision import in_float64
 from jdiff.report import Report, Table
+from jdiff.sensitivity import Fragility, Maximum
 from jdiff.text import quoted, write_csv
 from jdiff.timeaxis import describe_time
 
@@ -167,6 +170,42 @@ class Comparison(Report):
         factors = curves.by_half_life(panel, self.assumptions, self._evidence.clock[0], half_lives)
         columns = {name: factors[name] for name in self.assumptions.models}
         return pd.DataFrame(columns, pd.Index(half_lives, name="half_life"))
+
+    def sensitivity(
+        self,
+        bounds: Mapping[str, tuple[float, float]] | None = None,
+        *,
+        model: str | None = None,
+        against: str | None = None,
+        quantity: str | None = None,
+        threshold: float | None = None,
+    ) -> Fragility:
+        """What the lead of `model`, by default the best, over `against` or the others rests on.
+
+        Args:
+            bounds: (low, high) by assumption, for the search for a tipping point. By default the
+                three that matter most get wide bounds; with `{}` there is no search.
+            quantity: "log_bayes_factor", "log_odds" or "probability". By default the first, or
+                the second if the models' prior weights differ or have bounds.
+            threshold: where the verdict flips: 0, or 0.5 for a probability.
+        """
+        assumptions = self._spelled_out()
+        return fragility(self, assumptions, model, against, quantity, bounds, threshold)
+
+    def fit_alpha(
+        self, model: str | None = None, bounds: tuple[float, float] | None = None
+    ) -> Maximum:
+        """The α of highest marginal likelihood under `model`, by default the best that has one.
+
+        `bounds` default to the range of half-lives that was assumed, or to a factor of 100.
+        """
+        reverting = [x for x in self.assumptions.models if x in HOMES["half_life"]]
+        model = model or max(reverting, key=self._at(0).probability.get, default="mean_reverting")
+        return fit_alpha(self.observations(), self._spelled_out(), model, bounds)
+
+    @in_float64
+    def _spelled_out(self) -> Assumptions:
+        return spell_out(self.observations(), self.assumptions)
 
     def over_time(self, points: int = 60) -> "pd.DataFrame":
         """How the evidence built up: what `compare` would have said at up to `points` times."""

@@ -20,11 +20,11 @@ KEY = (
     "The evidence is how many times better a model predicts the data than brownian does."
 )
 BLEMISH_WORDS = {
-    "none": "no blemish",
+    "none": "a clean series (no noise, momentum or falling volatility)",
     "momentum": "momentum (each change carries over into the next)",
-    "volatility": "changing volatility (the shocks grow or shrink)",
+    "volatility": "falling volatility (the early shocks are larger)",
     "noise": "noise (each value has a passing error of its own)",
-    "noise_and_volatility": "noise that grows or shrinks (or a few wild values)",
+    "noise_and_volatility": "noise that shrinks over time (or an early wild value)",
 }
 
 

@@ -20,10 +20,10 @@ def covariance(t, alpha, blemish, position, width):
     if blemish == "noise":
         noise += 0.05 * 400**position * mean_step
     if blemish in ("volatility", "both"):
-        change = 6 * (2 * position - 1)
+        change = -6 * position
         sizes = np.exp(change * ((np.arange(n) + 0.5) / n - 0.5))
         shocks, spread = np.diag(sizes), np.exp(-change / 2)
-        noise += (blemish == "both") * 8 * mean_step * np.append(sizes, sizes[-1])
+        noise += (blemish == "both") * 2 * mean_step * np.append(sizes, sizes[-1])
     reach = np.tril(np.exp(-alpha * np.abs(np.subtract.outer(t[1:], t[1:])))) * np.sqrt(variance)
     matrix, left = reach @ shocks @ reach.T + np.diag(noise[1:]), np.exp(-alpha * t[1:])
     if width is None:
