@@ -18,7 +18,7 @@ import jdiff
 from jdiff.errors import InputError
 from jdiff.precision import in_float64
 from jdiff.progress import progress as progress_bar
-from jdiff.sweep import executors, limits, planning
+from jdiff.sweep import executors, jaxprs, limits, planning
 from jdiff.sweep.axes import named_axes
 from jdiff.sweep.collector import Collector, own_dims
 from jdiff.sweep.evaluators import CompiledEvaluator, HostEvaluator
@@ -222,7 +222,7 @@ class Sweep:
         elif isinstance(evaluator, CompiledEvaluator):
             lone = (1,) * len(grid.axes)
             programs = [
-                evaluator.traced(v, lone, 1).lower().as_text() for v in evaluator.variants()
+                jaxprs.fingerprint(evaluator.traced(v, lone, 1)) for v in evaluator.variants()
             ]
         else:
             raise InputError(

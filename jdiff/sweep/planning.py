@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-import jax
-import jax.extend
-
 from jdiff.errors import InputError
 from jdiff.sweep import limits
 from jdiff.sweep.evaluators import CompiledEvaluator
 from jdiff.sweep.grid import Grid, Plan
+from jdiff.sweep.jaxprs import largest_array, size_in_bytes
 
 # On a CPU a batch is fastest when it stays near the cache and still fills the vector units.
 CACHE_BYTES = 4 * 10**6
@@ -140,7 +138,7 @@ class _Sizer:
             raise InputError("The function must return the same names and shapes in every cell.")
         cells, replicates = math.prod(self.lengths[:-1]), self.lengths[-1]
         if not self.evaluator.reducers:
-            return (_bytes(first) // math.prod(self.sizes) + 1) * cells * replicates
+            return (size_in_bytes(first) // math.prod(self.sizes) + 1) * cells * replicates
         statistics = sum(reducer.size for reducer in self.evaluator.reducers)
         return self.unreduced_bytes // replicates * statistics + 8 * cells
 
@@ -153,8 +151,7 @@ class _Sizer:
     def estimated_bytes(self) -> int:
         """A guess that needs no compiling: a program's outputs and twice its largest array."""
         return max(
-            _bytes(traced.out_info) + 2 * _largest_array(traced.jaxpr.jaxpr)
-            for traced in self._traced()
+            size_in_bytes(traced.out_info) + 2 * largest_array(traced) for traced in self._traced()
         )
 
     def measured_bytes(self) -> int:
@@ -168,13 +165,3 @@ class _Sizer:
 
 def _shapes(outputs: dict[str, Any]) -> dict[str, Any]:
     return {name: values.shape for name, values in outputs.items()}
-
-
-def _bytes(arrays: Any) -> int:
-    shaped = [leaf for leaf in jax.tree.leaves(arrays) if hasattr(leaf, "dtype")]
-    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in shaped)
-
-
-def _largest_array(jaxpr: Any) -> int:
-    own = (_bytes([var.aval for var in equation.outvars]) for equation in jaxpr.eqns)
-    return max((*own, *map(_largest_array, jax.extend.core.subjaxprs(jaxpr))), default=0)

@@ -84,12 +84,27 @@ def test_another_sweeps_folder_is_refused(sweep, tmp_path, change):
 
 
 @pytest.mark.smoke
-def test_data_in_a_closure_belong_to_the_sweep(tmp_path):
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda data, x: (x * data).sum(),
+        lambda data, x: x * jax.device_put(data),
+        lambda data, x: data,
+        lambda data, x: jax.lax.fori_loop(0, 2, lambda _, total: total + (x * data).sum(), x),
+        lambda data, x: jax.jit(lambda y: jax.lax.cond(y > 0, lambda: data, lambda: -data))(x),
+        lambda data, x: x * data[2500],
+    ],
+    ids=["operand", "device", "output", "loop", "branch", "scalar"],
+)
+def test_data_in_a_closure_belong_to_the_sweep(tmp_path, use):
     def run(data):
-        return jdiff.sweep(lambda x: (x * data).sum(), {"x": [1.0]}, out=tmp_path)
+        key = jax.random.key(0)
+        return jdiff.sweep(
+            lambda x: (use(data, x), jax.random.bits(key)), {"x": [1.0]}, out=tmp_path
+        )
 
     data = np.arange(5000.0)
-    assert run(data)["value"] == run(data.copy())["value"] == data.sum()
+    xr.testing.assert_identical(run(data), run(data.copy()))
     with pytest.raises(InputError, match="another config's results"):
         run(np.where(data == 2500, 0, data))
 
