@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, PlainValidator, model_validator
 
 from jdiff import binary
-from jdiff.binary.presets import TRENDS, preset_model
+from jdiff.binary.presets import TRENDS, link_from_text, preset_model
 from jdiff.binary.priors import half_normal, normal
 from jdiff.binary.series import MAX_STEPS
 from jdiff.errors import InputError
@@ -28,20 +28,8 @@ if TYPE_CHECKING:
 _SIMULATION_DEFAULTS = {"trials": 1, "true_link": "probit", "true_sd": 0.1, "flip": 0.0}
 
 
-def _link(text: str, nu: float | None = None) -> binary.AbstractLink:
-    name, colon, number = text.partition(":")
-    try:
-        own_nu = float(number) if colon else nu
-    except ValueError:
-        raise InputError(f"In the link {text!r}, a number must follow the colon.") from None
-    link = binary.link_named(name, own_nu)
-    if colon and not hasattr(link, "nu"):
-        raise InputError(f"The {name} link has no nu.")
-    return link
-
-
 def _checked_link(text: Any) -> str:
-    _link(str(text))
+    link_from_text(str(text))
     return text
 
 
@@ -70,12 +58,14 @@ class Grid(Table):
         if self.sd is not None and self.sd_prior is not None:
             raise InputError("Give `sd` to fix it or `sd_prior` to learn it, not both.")
         free = [
-            text for text in listed(self.link) if ":" not in text and hasattr(_link(text), "nu")
+            text
+            for text in listed(self.link)
+            if ":" not in text and hasattr(link_from_text(text), "nu")
         ]
         if self.nu is not None and not free:
             raise InputError("`nu` needs the link t, slash or variance-gamma.")
         for text, nu in itertools.product(free, listed(self.nu)):
-            _link(text, nu)
+            link_from_text(text, nu)
         return self
 
 
@@ -241,7 +231,12 @@ def model_of(
         parameters["start"] = normal(0.0, start_prior)
     covariates: dict[str, Any] = {"x": series.x, "x_names": series.x_names}
     return preset_model(
-        len(series.y), _link(link, nu), trend, periods=listed(period), **covariates, **parameters
+        len(series.y),
+        link_from_text(link, nu),
+        trend,
+        periods=listed(period),
+        **covariates,
+        **parameters,
     )
 
 
@@ -249,7 +244,7 @@ def _simulate(
     rng: np.random.Generator, *, T: int, trials: int, true_link: str, true_sd: float, flip: float
 ) -> tuple[Outcomes, np.ndarray]:
     """A random walk that starts near even odds, and its outcomes with a share of them flipped."""
-    model = preset_model(T, _link(true_link), sd=true_sd, start=normal(0.0, 0.5))
+    model = preset_model(T, link_from_text(true_link), sd=true_sd, start=normal(0.0, 0.5))
     drawn = binary.simulate(model, T, trials, key=int(rng.integers(2**63)))
     y = drawn.y - rng.binomial(drawn.y, flip) + rng.binomial(trials - drawn.y, flip)
     return Outcomes(np.arange(T), y, np.full(T, trials)), drawn.probability
