@@ -87,11 +87,10 @@ class BinaryGibbs(MCMCKernel):
     ) -> GibbsState:
         """`init_params`, if any, are values of the latent sites."""
         target = self._target(model_args, model_kwargs)
-        blocks = self._blocks_for(target)
-        memories = tuple(block.start(target) for block in blocks)
+        blocks = tuple(block.sized_for(target.data) for block in self._blocks_for(target))
 
         def start(key: PRNGKeyArray, sites: Values | None) -> GibbsState:
-            return _initial_state(key, target, blocks, memories, num_warmup, sites)
+            return _initial_state(key, target, blocks, num_warmup, sites)
 
         return (start if is_prng_key(rng_key) else jax.vmap(start))(rng_key, init_params)
 
@@ -120,7 +119,7 @@ class BinaryGibbs(MCMCKernel):
             sites = replay.get_trace(*model_args, **(model_kwargs or {})).items()
             return z | {name: s["value"] for name, s in sites if s["type"] == "deterministic"}
 
-        return with_deterministic_sites
+        return jax.jit(with_deterministic_sites)
 
     def _target(self, model_args: tuple, model_kwargs: dict | None) -> Target:
         return capture(self._model, model_args, model_kwargs)
@@ -132,6 +131,7 @@ class BinaryGibbs(MCMCKernel):
         return AUGMENTATION if mixture else HAMILTONIAN
 
 
+@jax.jit
 def sweep(target: Target, blocks: Blocks, state: GibbsState) -> GibbsState:
     """Run each block once."""
     next_key, *keys = jax.random.split(state.rng_key, len(blocks) + 1)
@@ -176,7 +176,7 @@ def needs_approximation(blocks: Blocks) -> bool:
 
 @jax.jit
 def _initial_state(
-    key: PRNGKeyArray, target: Target, blocks: Blocks, memories: tuple, warmup: Any, sites: Any
+    key: PRNGKeyArray, target: Target, blocks: Blocks, warmup: Any, sites: Any
 ) -> GibbsState:
     tuning_key, start_key, next_key = jax.random.split(key, 3)
     approximation = approximate(tuning_key, target)[0] if needs_approximation(blocks) else None
@@ -187,6 +187,7 @@ def _initial_state(
             raise InputError(f"BinaryGibbs samples {sorted(z)}, and not {unknown}.")
         z |= {name: jnp.asarray(value, float) for name, value in sites.items()}
         chain = _chain_at(target, blocks, approximation, target.position(z))
+    memories = tuple(block.start(target) for block in blocks)
     counts = jnp.zeros((), int), jnp.asarray(warmup, int)
     return GibbsState(z, None, chain, memories, approximation, *counts, next_key)
 
@@ -195,6 +196,7 @@ def _stays_whitened(blocks: Blocks) -> bool:
     return blocks[0].needs_approximation and blocks[-1].needs_approximation
 
 
+@jax.jit
 def _chain_at(
     target: Target, blocks: Blocks, approximation: Approximation | None, position: Position
 ) -> Chain:

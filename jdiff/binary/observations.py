@@ -73,6 +73,12 @@ def checked_trials(trials: Any, rows: int) -> Any:
     return trials
 
 
+def padded_length(steps: int) -> int:
+    """The next of 16 lengths in each doubling, so that similar sizes share compiled programs."""
+    unit = max(2 ** (steps.bit_length() - 5), 8)
+    return -(-steps // unit) * unit
+
+
 def check_counts(counts: np.ndarray, name: str) -> None:
     refuse_rows(np.isnan(counts), f"{name} is missing")
     refuse_rows(counts < 0, name + " is {:g}, and a count cannot be negative", counts)

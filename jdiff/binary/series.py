@@ -9,7 +9,7 @@ import numpy as np
 
 from jdiff.binary.components import Regression, Sum
 from jdiff.binary.model import Model
-from jdiff.binary.observations import Observations, observe
+from jdiff.binary.observations import Observations, observe, padded_length
 from jdiff.binary.target import Target
 from jdiff.errors import InputError
 from jdiff.precision import is_traced
@@ -99,12 +99,6 @@ def lay_out(
     target = jax.tree.map(_in_double, Target(Model(Sum(tuple(parts)), model.link), data))
     _check_size(target)
     return Series(target, grid.size, shown, grid.labels()[shown], grid, rows)
-
-
-def padded_length(steps: int) -> int:
-    """The next of 16 lengths in each doubling."""
-    unit = max(2 ** (steps.bit_length() - 5), 8)
-    return -(-steps // unit) * unit
 
 
 def _in_double(leaf: Any) -> Any:

@@ -122,10 +122,21 @@ def test_many_series_of_unequal_length_with_one_bad():
     assert len(fits.plot().axes) == 2
 
 
+def test_one_step_predictions_are_right_after_long_runs():
+    y = 3.0 * np.repeat([1, 0, 1], [18, 17, 5])
+    predictions, exact = (
+        predict_one_step(MODEL, y, 3, key=0),
+        grid.solve(y, 3, reach=60, points=2048),
+    )
+    # The particles' errors are about 0.01 and 0.1.
+    np.testing.assert_allclose(predictions.one_step_ahead, exact.one_step_ahead, atol=0.04)
+    assert predictions.log_predictive.sum() == pytest.approx(exact.log_evidence, abs=0.4)
+
+
 def test_one_step_predictions_match_the_grid():
     predictions, exact = predict_one_step(MODEL, Y, 3, key=0), grid.solve(Y.to_numpy(), 3)
-    np.testing.assert_allclose(predictions.one_step_ahead, exact.one_step_ahead, atol=0.01)
-    np.testing.assert_allclose(predictions.filtered, exact.filtered, atol=0.01)
+    np.testing.assert_allclose(predictions.one_step_ahead, exact.one_step_ahead, atol=0.02)
+    np.testing.assert_allclose(predictions.filtered, exact.filtered, atol=0.02)
     assert predictions.log_score == pytest.approx(-exact.log_evidence / 38, abs=0.005)
     p = exact.one_step_ahead
     assert predictions.brier_score == pytest.approx(

@@ -15,7 +15,7 @@ from jdiff.binary.gaussian.smoother import simulation_smoother
 from jdiff.binary.gaussian.system import Sites, System, Trajectory
 from jdiff.binary.links import AbstractScaleMixtureLink
 from jdiff.binary.noise import standard_normal
-from jdiff.binary.observations import Observations
+from jdiff.binary.observations import Observations, padded_length
 from jdiff.binary.target import Target
 from jdiff.errors import InputError
 from jdiff.precision import is_traced
@@ -41,14 +41,24 @@ class LatentVariables(AbstractBlock):
 
     capacity: int | None = eqx.field(default=None, static=True)
 
+    def sized_for(self, data: Observations) -> "LatentVariables":
+        if is_traced((data.successes, data.failures)):
+            if self.capacity is None:
+                raise InputError("The counts are traced, so LatentVariables needs its capacity.")
+            return self
+        total = int(np.sum(np.asarray(data.successes)) + np.sum(np.asarray(data.failures)))
+        if total > MAX_AUGMENTED_TRIALS:
+            raise InputError(
+                f"Augmentation takes up to {MAX_AUGMENTED_TRIALS:,} trials in all, not {total:,}. "
+                "The default sampler has no such limit."
+            )
+        return LatentVariables(max(self.capacity or 0, padded_length(max(total, 1))))
+
     def start(self, target: Target) -> Trials:
         if not isinstance(target.model.link, AbstractScaleMixtureLink):
             name = type(target.model.link).__name__
             raise InputError(f"{name} is not a scale mixture of normals: use the Laplace blocks.")
-        traced = is_traced((target.data.successes, target.data.failures))
-        if traced and not self.capacity:
-            raise InputError("The counts are traced, so LatentVariables needs its capacity.")
-        capacity = max(self.capacity or 0, 0 if traced else count_trials(target.data))
+        capacity = self.capacity or self.sized_for(target.data).capacity or 0
         counts = jnp.stack([target.data.successes, target.data.failures], 1).astype(int).ravel()
         cell = jnp.repeat(jnp.arange(counts.size), counts, total_repeat_length=capacity)
         present = jnp.where(counts.sum() > capacity, jnp.nan, jnp.arange(capacity) < counts.sum())
@@ -150,17 +160,6 @@ class LinkParameters(AbstractBlock):
         place = slice(target.component_count, None)
         parameters, memory = walk(key, log_density, chain.parameters, place, memory, context.gain)
         return Chain(parameters, chain.trajectory), memory
-
-
-def count_trials(data: Observations) -> int:
-    """How many latent variables the augmentation needs."""
-    total = int(np.sum(np.asarray(data.successes)) + np.sum(np.asarray(data.failures)))
-    if total > MAX_AUGMENTED_TRIALS:
-        raise InputError(
-            f"Augmentation takes up to {MAX_AUGMENTED_TRIALS:,} trials in all, not {total:,}. "
-            "The Laplace sampler has no such limit."
-        )
-    return max(total, 1)
 
 
 def _shock_sizes(system: System) -> Array:

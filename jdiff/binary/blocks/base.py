@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jdiff.binary.gaussian.system import Sites, Trajectory
 from jdiff.binary.laplace.approximation import Approximation, Whitened
+from jdiff.binary.observations import Observations
 from jdiff.binary.target import Position, Target
 from jdiff.errors import InputError
 
@@ -53,6 +54,10 @@ class AbstractBlock(eqx.Module):
     """One move that leaves the posterior invariant."""
 
     needs_approximation: ClassVar[bool] = False
+
+    def sized_for(self, data: Observations) -> "AbstractBlock":
+        """The block, with any size that depends on the data's values fixed before tracing."""
+        return self
 
     def start(self, target: Target) -> Any:
         """The block's own memory, such as a step size."""

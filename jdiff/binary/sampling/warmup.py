@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jdiff.binary.blocks import AbstractBlock, JointProposals, LatentVariables, LinkParameters
-from jdiff.binary.blocks.augmentation import count_trials
+from jdiff.binary.blocks import AbstractBlock, JointProposals, LinkParameters
 from jdiff.binary.kernel import AUGMENTATION, HAMILTONIAN, Blocks, needs_approximation
 from jdiff.binary.keys import Keys
 from jdiff.binary.laplace.approximation import Approximation
@@ -15,7 +14,7 @@ from jdiff.binary.laplace.parameter_map import fit_parameter_map
 from jdiff.binary.laplace.tuning import approximate, lanes_for
 from jdiff.binary.sampling.chains import Chains
 from jdiff.binary.sampling.store import Draws
-from jdiff.binary.series import Series, padded_length
+from jdiff.binary.series import Series
 from jdiff.errors import InputError
 from jdiff.programs import QUICK_COMPILE, program
 
@@ -111,9 +110,7 @@ def _blocks(series: Series, sampler: Sampler) -> Blocks:
         sampler = {"joint": joint, "augmentation": AUGMENTATION}.get(sampler, HAMILTONIAN)
     fixed_link = not target.model.learned_link_parameters()
     return tuple(
-        LatentVariables(padded_length(count_trials(target.data)))
-        if isinstance(block, LatentVariables)
-        else block
+        block.sized_for(target.data)
         for block in sampler
         if not (fixed_link and isinstance(block, LinkParameters) and len(sampler) > 1)
     )
