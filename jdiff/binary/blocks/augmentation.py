@@ -21,6 +21,9 @@ from jdiff.errors import InputError
 from jdiff.precision import is_traced
 
 MAX_AUGMENTED_TRIALS = 5_000_000
+# Variance-gamma with ν < 1 draws precisions that would cancel every digit of the filter. This cap
+# changes a link only within 1e-5 of 0.
+_LARGEST_PRECISION = 1e10
 
 
 class Trials(NamedTuple):
@@ -71,7 +74,8 @@ class LatentVariables(AbstractBlock):
         link: Any = target.model.link_given(target.constrain(chain.parameters)[0])
         predictor = chain.position().trajectory.predictor[memory.time]
         latent = link.sample_latent(latent_key, predictor, memory.success)
-        precision = memory.present * link.sample_precision(precision_key, latent - predictor)
+        precision = link.sample_precision(precision_key, latent - predictor)
+        precision = memory.present * jnp.minimum(precision, _LARGEST_PRECISION)
         terms = jnp.stack([precision, precision * latent], 1)
         totals = jax.ops.segment_sum(terms, memory.time, target.data.steps, indices_are_sorted=True)
         return chain._replace(latent=Sites(*totals.T), visited=None), memory

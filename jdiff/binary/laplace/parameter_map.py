@@ -56,9 +56,11 @@ def fit_parameter_map(
         return jnp.interp(levels, jnp.cumsum(mass) - mass / 2, column, None, None)
 
     quantiles = jax.vmap(column_quantiles, 1)(draws)
-    # Repeated draws must not leave a flat piece, which would have no inverse.
-    least = 0.02 * (quantiles[:, -1:] - quantiles[:, :1]) + 1e-9
-    rises = jnp.cumsum(jnp.maximum(jnp.diff(quantiles, prepend=quantiles[:, :1]), least), 1)
+    # Where one draw carries much of the weight, quantiles coincide and would cut a tail off.
+    # So each piece is at least half as steep as its neighbours.
+    halving = 0.5 ** np.abs(np.subtract.outer(KNOTS[1:], KNOTS[1:]))
+    rises = ((jnp.diff(quantiles)[:, None] + 1e-9) * halving).max(2)
+    rises = jnp.cumsum(jnp.pad(rises, ((0, 0), (1, 0))), 1)
     middle = slice(len(KNOTS) // 2, len(KNOTS) // 2 + 1)
     quantiles = quantiles[:, middle] + rises - rises[:, middle]
     count = draws.shape[1]

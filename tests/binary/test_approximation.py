@@ -1,0 +1,31 @@
+import jax
+import numpy as np
+from scipy import stats
+
+from jdiff.binary.laplace.parameter_map import KNOTS, fit_parameter_map
+
+DRAWS = np.random.default_rng(0).multivariate_normal([1, -2], [[1, 1.2], [1.2, 4]], 20_000)
+
+
+def test_the_map_fits_its_draws_and_knows_its_own_density():
+    @jax.jit
+    def run(white):
+        fitted = fit_parameter_map(DRAWS, np.full(len(DRAWS), 1 / len(DRAWS)))
+        parameters, log_density = fitted.forward(white)
+        slope = jax.jacobian(lambda white: fitted.forward(white)[0])(white)
+        return fitted, log_density, slope, fitted.inverse(parameters)[0]
+
+    for white in np.random.default_rng(1).normal(0, 2, (20, 2)):
+        fitted, log_density, slope, again = run(white)
+        np.testing.assert_allclose(again, white)
+        np.testing.assert_allclose(
+            log_density, stats.norm.logpdf(white).sum() - np.linalg.slogdet(slope)[1]
+        )
+    np.testing.assert_allclose(fitted.quantiles, [1 + KNOTS, -2 + 2 * KNOTS], atol=0.1)
+    np.testing.assert_allclose(fitted.correlation_root, [[1, 0], [0.6, 0.8]], atol=0.02)
+
+
+def test_a_heavy_outermost_draw_does_not_cut_the_tail_off():
+    weights = np.append(np.full(63, 0.6 / 63), 0.4)
+    fitted = jax.jit(fit_parameter_map)(np.linspace(-2, 1, 64)[:, None], weights)
+    assert fitted.quantiles[0, -1] > 1.1
