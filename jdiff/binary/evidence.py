@@ -35,7 +35,7 @@ from jdiff.sealed import call_in_float64
 
 PILOT_RUNS, LEAST_RUNS, MAX_RUNS = 256, 512, 2**22
 MAX_PILOTS, MAX_TEMPERATURES = 6, 512
-GRADIENT_RUNS, LEAST_GRADIENT_RUNS, MOST_KEPT_VALUES = 4096, 64, 2**24
+LEAST_KEPT_RUNS, MOST_KEPT_VALUES = 64, 2**24
 _PILOTING, _FINAL, _DONE = range(3)
 # Below this share of effective runs, the weights' own spread no longer measures the error.
 LEAST_EFFICIENCY = 0.05
@@ -92,7 +92,7 @@ def log_evidence(
     series or where annealing is needed.
 
     The value has derivatives of any order in every number of the model. They are posterior means
-    over the first 4,096 runs, or over all `runs` if that is given, as far as 128 MB holds them.
+    over the same runs, or over as many as 128 MB holds, so they have a Monte Carlo error too.
     """
 
     def compute(arguments: tuple) -> tuple[ArrayLike, Evidence]:
@@ -139,8 +139,8 @@ def sample_runs(
     """
     lanes, outline = lanes_for(target), target.outline()
     most = runs or int(np.clip(2**26 // outline.pass_size, LEAST_RUNS, 16384))
-    room = max(MOST_KEPT_VALUES // outline.noise_size, LEAST_GRADIENT_RUNS)
-    keep = math.ceil(min(runs or GRADIENT_RUNS, most, room) / lanes)
+    room = max(MOST_KEPT_VALUES // outline.noise_size, LEAST_KEPT_RUNS)
+    keep = math.ceil(min(most, room) / lanes)
     pilot, rows = PILOT_RUNS // lanes, math.ceil(max(most, PILOT_RUNS) / lanes)
     tuning_key, run_key = jax.random.split(key)
 

@@ -16,7 +16,7 @@ from jdiff.diffusion.comparison.evidence import weigh
 from jdiff.diffusion.comparison.series import BLOCK, Observations
 from jdiff.errors import InputError
 from jdiff.precision import in_float64
-from jdiff.programs import program
+from jdiff.programs import QUICK_COMPILE, program
 from jdiff.sensitivity import Fragility, Influence, Local, Maximum
 from jdiff.sensitivity.fragility import choose_pair, most_influential
 from jdiff.sensitivity.maximum import climb
@@ -38,7 +38,7 @@ _FACTORS = {"alpha": 4, "sigma": 1.5, "prior.scale": 10, "shortest_half_life": 1
 _STARTING_RATES, LN2 = 25, math.log(2)
 
 
-@program
+@functools.partial(program, compiler_options=QUICK_COMPILE)
 def _slopes(
     data: Observations, assumptions: Assumptions, chosen: Array, rivals: Array, kind: Array
 ) -> tuple[Array, Array, Array]:

@@ -96,6 +96,8 @@ def climb(objective: Objective, bounds: Bounds, quantity: str, most_steps: int =
         status = "not converged"
         # The squared distance to the top, in standard errors.
         if slope @ covariance @ slope < max(4 * objective.noise, 1e-6) * len(names):
+            status = "flat"
+        if status == "flat" and _falls_all_round(box, point, free, covariance):
             status = "converged" if len(free) == len(names) else "on a bound"
             errors[free] = np.sqrt(np.diag(covariance)) * box.stretch(point)[free]
     estimate, error = (
@@ -103,6 +105,15 @@ def climb(objective: Objective, bounds: Bounds, quantity: str, most_steps: int =
     )
     on_bound = [name for axis, name in enumerate(names) if axis not in free]
     return Maximum(quantity, box(point)[0], estimate, error, status, on_bound)
+
+
+def _falls_all_round(box: Box, point: np.ndarray, free: np.ndarray, covariance: Any) -> bool:
+    """Whether one standard error away is lower. On a slope that only levels off, it is not."""
+    moves = np.zeros((len(free), len(point)))
+    moves[:, free] = covariance / np.sqrt(np.diag(covariance))[:, None]
+    probes = (np.clip(point + move, box.low, box.high) for move in (*moves, *-moves))
+    with np.errstate(over="ignore", invalid="ignore"):
+        return not any(box(probe)[0] >= box(point)[0] for probe in probes)
 
 
 def _information(box: Box, point: np.ndarray, free: np.ndarray) -> np.ndarray:

@@ -35,9 +35,9 @@ from jdiff.sensitivity.tipping import search
 if TYPE_CHECKING:
     from jdiff.binary.ranking import Ranking
 
-# A search makes many evaluations, each from a share of the usual runs. The table of derivatives
-# pools as many independent ones as make a whole, which gives it standard errors.
-SEARCH_SHARES, FITTING_SHARES = 16, 4
+# A search makes many evaluations, each from a share of the usual runs: a larger one if the noise
+# asks for it. The table pools as many independent shares as make a whole, which gives its errors.
+SEARCH_SHARES, SEARCH_NOISE, FITTING_SHARES = 16, 0.015, 4
 DEFAULT_FACTOR, FITTING_FACTOR = 4.0, 1000.0
 
 _with_numbers = program(with_numbers)
@@ -48,7 +48,7 @@ def _gradient(target: Target, numbers: Array, kept: KeptRuns) -> Array:
     return jax.grad(lambda x: with_derivatives(0.0, with_numbers(target, x), kept))(numbers)
 
 
-def _evaluate(target: Target, numbers: np.ndarray, key: Any, shares: int) -> tuple[Any, ...]:
+def _evaluate(target: Target, numbers: np.ndarray, key: Any, shares: float) -> tuple[Any, ...]:
     """The log evidence, its gradient and its standard error. NaN where it is unreliable."""
     moved = _with_numbers(target, numbers)
     evidence, kept = sample_runs(key, moved, np.float64(1 / shares), runs=None)
@@ -117,13 +117,15 @@ def ranking_fragility(
     at = np.array([number.value for number in numbers.values()])
     run_keys = Keys(entries[model].fit.seed)(SEARCH_SHARES)
 
-    def factor(key: Any, others: list[str]) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
+    def factor(
+        key: Any, others: list[str], shares: float
+    ) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
         """The log Bayes factor against the strongest of `others`."""
         known: dict[Any, tuple[float, np.ndarray]] = {}
 
         def one(name: str, x: np.ndarray) -> tuple[float, np.ndarray]:
             if (own := (name, *x[places[name]])) not in known:
-                value, slopes, _ = _evaluate(targets[name], x[places[name]], key, SEARCH_SHARES)
+                value, slopes, _ = _evaluate(targets[name], x[places[name]], key, shares)
                 known[own] = value, np.bincount(places[name], slopes, len(at))
             return known[own]
 
@@ -137,7 +139,7 @@ def ranking_fragility(
     free = free_numbers(numbers)
     movable = {name: numbers[name] for name in free}
     check_bounds(movable, bounds or {})
-    rows = np.array([np.append(*factor(key, rivals[:1])(at)) for key in run_keys])
+    rows = np.array([np.append(*factor(key, rivals[:1], SEARCH_SHARES)(at)) for key in run_keys])
     if not np.isfinite(rows).all():
         raise InputError("The evidence is too unreliable for its derivatives to be estimated.")
     means, errors = over_batches(rows)
@@ -160,9 +162,10 @@ def ranking_fragility(
     tipping = None
     if bounds:
         # The search keeps one key, so it follows changes from the better known value at the start.
-        rough = factor(run_keys[0], rivals)
+        spread = 2**0.5 * float(rows[:, 0].std(ddof=1))
+        shares = float(np.clip(SEARCH_SHARES * (SEARCH_NOISE / spread) ** 2, 1, SEARCH_SHARES))
+        rough, noise = factor(run_keys[0], rivals, shares), spread * (shares / SEARCH_SHARES) ** 0.5
         shift = value - rough(at)[0]
-        noise = float(rows[:, 0].std(ddof=1))
         objective = Objective(
             list(numbers), at, lambda x: (rough(x)[0] + shift, rough(x)[1]), noise
         )

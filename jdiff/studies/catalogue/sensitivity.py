@@ -259,7 +259,9 @@ def _variables(reports: list[Any]) -> tuple[Variables, dict[str, Any]]:
             add("bounded", tipping_point=tipping.point)
     for report in reports:
         if isinstance(report, Maximum):
-            add("fitted", estimate=report.estimate, standard_error=report.standard_error)
+            add("fitted", estimate=report.estimate)
+            if report.converged:
+                add("fitted", standard_error=report.standard_error)
             variables["maximum_converged"] = (), report.converged
         elif shifts := getattr(report, "shifts", None):
             sizes, errors = ({n: x[field] for n, x in shifts.items()} for field in (1, 2))
