@@ -116,7 +116,8 @@ def rejections(values: np.ndarray) -> list[str]:
 
     def rejects(test: type, series: np.ndarray) -> float:
         try:
-            return test(series, trend="ct").pvalue < 0.05
+            with np.errstate(all="ignore"):
+                return test(series, trend="ct").pvalue < 0.05
         except (InfeasibleTestException, np.linalg.LinAlgError):
             return np.nan
 

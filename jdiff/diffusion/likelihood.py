@@ -66,7 +66,7 @@ class Quadratic(eqx.Module):
             reference, a.value + b.value, a.score + b.score, information, self.has_theta
         )
 
-    def log_marginal(self, b: ArrayLike = 1.0) -> Array:
+    def log_marginal(self, b: Any = 1.0) -> Array:
         """log ∫ L(θ)^b dθ, or NaN unless 0 < b ≤ 1."""
         volume = 0.5 * (LOG_2PI - jnp.log(b * self.information)) if self.has_theta else 0.0
         return jnp.where((b > 0) & (b <= 1), volume + b * self.peak, jnp.nan)

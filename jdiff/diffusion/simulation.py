@@ -26,7 +26,7 @@ def advance(
 
     It is exact for the three named models, and differentiable in everything at fixed noise.
     """
-    return model.drive(start, steps, sigma * noise, theta)
+    return model.drive(start, steps, noise * sigma, theta)
 
 
 def simulate(

@@ -31,7 +31,7 @@ def plot_comparison(
     for unused in axes[0]:
         unused.set_subplotspec(grid[0, :])
     axes[0, 1].remove()
-    series, curve, history = axes[0, 0], *axes[1]
+    series, curve, history = axes[0, 0], axes[1, 0], axes[1, 1]
 
     line_with_band(series, times, values, color=GREY, linewidth=1)
     for color, name in zip(COLORS, lines, strict=False):

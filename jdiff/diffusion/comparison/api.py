@@ -15,11 +15,10 @@ from jdiff.diffusion.comparison.result import Comparison
 from jdiff.diffusion.comparison.series import Observations
 from jdiff.diffusion.likelihood import Normal
 from jdiff.errors import InputError
-from jdiff.precision import in_float64, is_traced
+from jdiff.precision import is_traced
 from jdiff.timeaxis import elapsed
 
 
-@in_float64
 def compare(
     values: Any,
     times: Any = None,
@@ -54,7 +53,7 @@ def compare(
 
     Returns:
         A `Comparison`. Under jit, vmap or grad it is the `Evidence` of `weigh`, which has the
-        same `log_bayes_factor` and `probability`.
+        same `log_bayes_factor` and `probability`; the transformed call then needs float64 on.
 
     Raises:
         InputError: for bad input, or for a lone series that is too short, constant or an exact
@@ -83,7 +82,7 @@ def compare(
 
 def _under_trace(assumptions: Assumptions) -> bool:
     """Under jit even constants are traced, and nothing can be brought back to the host."""
-    return is_traced((assumptions, jax.lax.stop_gradient(np.float64(0))))
+    return is_traced((assumptions, jax.lax.stop_gradient(np.float32(0))))
 
 
 def _pair(name: str, pair: Any) -> Any:

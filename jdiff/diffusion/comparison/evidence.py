@@ -23,6 +23,7 @@ from jdiff.diffusion.comparison.quadrature import Integrals, Rule, integrate
 from jdiff.diffusion.comparison.series import Observations, Series
 from jdiff.diffusion.likelihood import Normal
 from jdiff.diffusion.training import TrainingFactors, log_training_factor
+from jdiff.errors import InputError
 
 STATUSES = (
     "ok",
@@ -37,10 +38,11 @@ STATUSES = (
 FAR_START_CAP = 1 / 5
 _ROUNDED_BELOW = 0.75  # the share of steps that change the value
 
-_PLAIN = Rule(nodes=(1, 32), fine=(1, 64), tolerance=2e-5)
-_MIXED = Rule(nodes=(8, 16), fine=(24, 32), tolerance=0.25)
-_ONE_RATE = Rule(nodes=(16, 1), fine=(32, 1), tolerance=0.01)
-_SINGLE = Rule(nodes=(1, 1), fine=(1, 1), tolerance=1.0)
+_PLAIN = Rule(nodes=(1, 32), fine=(1, 64), tolerances=(2e-5,))
+# The estimates are mostly ten times too high, but not for a far start, whose peak is pointed.
+_MIXED = Rule(nodes=(8, 16), fine=(24, 32), tolerances=(0.25, 0.05))
+_ONE_RATE = Rule(nodes=(16, 1), fine=(32, 1), tolerances=(0.01, 0.01))
+_SINGLE = Rule(nodes=(1, 1), fine=(1, 1), tolerances=(1.0,))
 
 
 class Posterior(NamedTuple):
@@ -86,6 +88,11 @@ def weigh(data: Observations, assumptions: Assumptions, *, detailed: bool = Fals
         data: from `Observations.of(values, times)` or `Observations.evenly(values, step)`.
         detailed: also return the tables from which intervals are made.
     """
+    if not jax.enable_x64.value:
+        raise InputError(
+            "Under jit, vmap or grad the comparison needs float64 from the outside: "
+            "put the whole call inside `with jax.enable_x64(True):`."
+        )
     if data.times is None or assumptions.plain or assumptions.clock is not None:
         return _weigh_on_clock(data, assumptions, detailed, assumptions.clock == CLOCKS[1])[0]
     on_clock = functools.partial(_weigh_on_clock, data, assumptions, detailed)
@@ -96,12 +103,15 @@ def weigh(data: Observations, assumptions: Assumptions, *, detailed: bool = Fals
     return jax.tree.map(lambda x: jnp.where(second, x[1], x[0]), both)
 
 
-def spell_out(data: Observations, assumptions: Assumptions) -> Assumptions:
+def spell_out(
+    data: Observations, assumptions: Assumptions, evidence: Evidence | None = None
+) -> Assumptions:
     """The same assumptions, with the clock and every default that applies to `data` filled in.
 
-    That makes each of them a leaf, in which `weigh` can be differentiated.
+    That makes each of them a leaf, in which `weigh` can be differentiated. Give the `evidence` of
+    these assumptions, if you have it, to save computing it again.
     """
-    evidence = jax.jit(weigh)(data, assumptions)
+    evidence = jax.jit(weigh)(data, assumptions) if evidence is None else evidence
     changes: dict[str, Any] = {"clock": CLOCKS[int(evidence.clock)]}
     if assumptions.alpha is None:
         shortest, longest = np.asarray(evidence.half_life_range).tolist()
@@ -159,7 +169,7 @@ def _weigh_on_clock(
         far_start_probability=overall[:, 1:].sum(),
         clock=jnp.asarray(by_observation, int),
         half_life_range=jnp.exp(problem.log_half_lives) * series.step,
-        error=sum(error.sum(axis=(0, 2)).max() for error in errors),
+        error=jnp.add(*(error.sum(axis=(0, 2)).max() for error in errors)),
         status=status,
         posterior=posterior if detailed else None,
     )

@@ -58,7 +58,7 @@ def gather(values: Any, times: Any = None) -> Panel:
     """Check and tidy whatever `compare` was given."""
     if _is_ragged(values):
         return _gather_ragged(values, times)
-    names = None
+    names: Any = None
     if _is_pandas(values):
         times = values.index if times is None else times
         names = list(values.columns) if values.ndim == 2 else [values.name]
@@ -147,7 +147,7 @@ def _numbers(values: Any) -> np.ndarray:
             values = values.to_numpy(float, na_value=np.nan)
         values = np.asarray(values).T
     elif np.ma.isMaskedArray(values):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     array = np.asarray(values)
     try:
         if array.dtype.kind in "iufbO":

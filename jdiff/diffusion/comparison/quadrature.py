@@ -33,7 +33,7 @@ class Rule(NamedTuple):
 
     nodes: tuple[int, int]
     fine: tuple[int, int]
-    tolerance: float  # for the estimated error of a group's log total
+    tolerances: tuple[float, ...]  # for each part's estimated error in its group's log total
 
 
 class Integrals(NamedTuple):
@@ -138,17 +138,17 @@ def _sum(rule: Rule, table: Array, support: Boxes, window: Boxes) -> _Sum:
     log_value = highest + jnp.log(total * width[..., 0] * width[..., 1])
 
     # A normal peak whose log has the second difference c rises up to c/8 between two points,
-    # and the sum over it errs by 2·exp(−2π²/c).
-    slack = 4 * error
+    # and the sum over it errs by 2·exp(−2π²/c). Allow for four times that.
+    slack = error
     for axis, size in enumerate(rule.fine):
         if size > 1:
             across = jnp.take_along_axis(values, top[1 - axis][..., None, None], 3 - axis)
             near = jnp.clip(top[axis], 1, size - 2)[..., None] + np.arange(-1, 2)
             three = jnp.take_along_axis(across.squeeze(3 - axis), near, -1)
             bend = jnp.abs(three[..., 0] - 2 * three[..., 1] + three[..., 2]) + 1e-9
-            error, slack = error + 2 * jnp.exp(-2 * np.pi**2 / bend), slack + bend / 8
+            error, slack = error + 8 * jnp.exp(-2 * np.pi**2 / bend), slack + bend / 8
 
-    floor = highest - 2 * slack + np.log(rule.tolerance) - 6
+    floor = highest - 2 * slack + np.log(rule.tolerances[0]) - 6
     sides = []
     for axis, (points, _) in enumerate(grids):
         held = profiles[axis] >= floor[..., None]
@@ -173,7 +173,8 @@ def _interpolate(values: Array, axis: int, at: Array) -> Array:
     """Values at the nodes along rows (0) or columns (1), moved to `at` by Clenshaw's rule."""
     size = values.shape[2 + axis]
     first, *rest = jnp.split(_along(to_coefficients(size), values, axis), size, 2 + axis)
-    twice, last, before = 2 * jnp.expand_dims(at, 3 - axis), 0.0, 0.0
+    twice = 2 * jnp.expand_dims(at, 3 - axis)
+    last = before = jnp.zeros(())
     for term in reversed(rest):
         last, before = term + twice * last - before, last
     return first + twice * last / 2 - before
@@ -237,7 +238,8 @@ def _search(
         weighted = found.log_value + log_weights
         at_least = jnp.maximum((weighted - found.error).max(axis=1), log_rest)
         share = jnp.exp(jnp.minimum(weighted + slack - at_least[:, None], 0))
-        return found, summed, slack, pending & (found.error * share > rule.tolerance), rounds + 1
+        rough = found.error * share > np.array(rule.tolerances[: shape[1]])
+        return found, summed, slack, pending & rough, rounds + 1
 
     nothing = Integrals(zero, zero, whole, whole, jnp.zeros(shape))
     found, summed, *_ = jax.lax.while_loop(

@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-_ROUGH = 0.5
-
 
 class Comparison(Report):
     """The evidence for each model. Each attribute has one entry a series, or is a scalar for one.
@@ -48,7 +46,8 @@ class Comparison(Report):
     """
 
     def __init__(self, panel: Panel, assumptions: Assumptions, evidence: Evidence) -> None:
-        self._panel, self._evidence, self.assumptions = panel, evidence, assumptions
+        self._panel, self.assumptions = panel, assumptions
+        self._evidence: Any = evidence  # in NumPy, with a leading axis of series
         self.names, self.unit = panel.names, panel.unit
         each, answered = self._each, evidence.status == 0
         models = assumptions.models
@@ -62,6 +61,7 @@ class Comparison(Report):
         self.clock = each(np.where(answered, np.array(CLOCKS)[evidence.clock], ""))
 
     @staticmethod
+    @in_float64
     def of(panel: Panel, assumptions: Assumptions) -> "Comparison":
         if panel.is_single and panel.collect("count")[0] < 3:
             raise InputError(_no_answer(STATUSES[1]))
@@ -77,7 +77,7 @@ class Comparison(Report):
         if code := self._evidence.status.max():
             raise InputError(_no_answer(STATUSES[code]))
 
-    def _each(self, numbers: np.ndarray) -> Any:
+    def _each(self, numbers: Any) -> Any:
         return numbers[0].item() if self._panel.is_single else numbers
 
     def __len__(self) -> int:
@@ -161,9 +161,9 @@ class Comparison(Report):
             if self.assumptions.alpha is not None:
                 ends = ends * [0.1, 10]
             # A long series' peak is narrower than any fixed spacing.
-            _, lower, upper, _ = self.estimates().get("half_life", Interval(0, *ends, ""))
-            close = np.geomspace(lower, upper, 8)
-            half_lives = np.sort(np.concatenate([np.geomspace(*ends, 40), close]))
+            peak = self.estimates().get("half_life")
+            close = np.geomspace(peak.lower, peak.upper, 8) if peak else []
+            half_lives = np.sort(np.concatenate([np.geomspace(ends[0], ends[1], 40), close]))
         half_lives = np.atleast_1d(np.asarray(half_lives, float))
         if not np.all(np.isfinite(half_lives) & (half_lives > 0)):
             raise InputError("Half-lives must be positive and finite.")
@@ -200,12 +200,13 @@ class Comparison(Report):
         `bounds` default to the range of half-lives that was assumed, or to a factor of 100.
         """
         reverting = [x for x in self.assumptions.models if x in HOMES["half_life"]]
-        model = model or max(reverting, key=self._at(0).probability.get, default="mean_reverting")
+        chances = self._at(0).probability
+        model = model or max(reverting, key=lambda x: chances[x], default="mean_reverting")
         return fit_alpha(self.observations(), self._spelled_out(), model, bounds)
 
-    @in_float64
     def _spelled_out(self) -> Assumptions:
-        return spell_out(self.observations(), self.assumptions)
+        evidence = jax.tree.map(lambda x: x[0], self._evidence)
+        return spell_out(self.observations(), self.assumptions, evidence)
 
     def over_time(self, points: int = 60) -> "pd.DataFrame":
         """How the evidence built up: what `compare` would have said at up to `points` times."""
@@ -256,8 +257,8 @@ class Comparison(Report):
 
     def to_dict(self) -> Any:
         """Plain numbers and strings: a dict for one series, a list of them for many."""
-        fields = ("status", "verdict", "log_bayes_factor", "probability", "blemish")
-        fields += ("blemish_probability", "far_start_probability", "clock")
+        fields = ["status", "verdict", "log_bayes_factor", "probability", "blemish"]
+        fields += ["blemish_probability", "far_start_probability", "clock"]
         shared = {field: getattr(self, field) for field in fields}
         shared["estimates"] = {name: x._asdict() for name, x in self.estimates().items()}
 
@@ -301,14 +302,15 @@ class Comparison(Report):
         times, (sheet,) = self.times(), self._alone.sheets
         name = "" if self.names[0] is None else f"{quoted(self.names[0])}: "
         span = f"{len(times):,} values from {describe_time(times[0])} to {describe_time(times[-1])}"
-        blocks = [
+        blocks: list[str | Table] = [
             f"{name}{span}\n{self.verdict}",
             wording.model_table(self.probability, self.log_bayes_factor),
             wording.KEY,
             wording.estimate_table(self.estimates(), self.unit, sheet.data.duration[0]),
             wording.findings(self, irregular=not sheet.regular[0]),
         ]
-        if (error := self._evidence.error[0]) > _ROUGH:
+        largest = max(map(abs, self.log_bayes_factor.values()))
+        if (error := self._evidence.error[0]) > max(0.5, 0.01 * largest):
             blocks.append(f"The integration was rough: the log factors may be off by {error:.2g}.")
         return blocks
 

@@ -66,7 +66,7 @@ class Series(NamedTuple):
 
     values: Float[Array, " n+1"]
     times: Float[Array, " n+1"] | None
-    count: Float[Array, ""]
+    count: Any  # of increments, as a float
     trend: Float[Array, ""]  # the slope of the removed line, in these units
     scale: Float[Array, ""]  # one unit of value, in the user's units
     step: Float[Array, ""]  # one unit of time, in the user's units
