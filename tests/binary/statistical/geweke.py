@@ -11,6 +11,7 @@ import itertools
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from scipy import special, stats
@@ -50,7 +51,7 @@ class FaultyTarget(Target):
 
     def constrain(self, parameters):
         values, log_prior = super().constrain(parameters)
-        return values, log_prior - self.faults.dropped_jacobian * jax.numpy.log(values["ar_sd"])
+        return values, log_prior - self.faults.dropped_jacobian * jnp.log(values["ar_sd"])
 
     def log_likelihood(self, link, predictor):
         return (1 - self.faults.dropped_likelihood) * super().log_likelihood(link, predictor)
@@ -133,14 +134,15 @@ def _sweeps(keys, sites, y, target, blocks, approximation):
     """Two sweeps a chain, so that what one hands to the next is tested too."""
     kernel = BinaryGibbs(Target.declare, blocks)
 
-    def one(key, sites, y):
+    def one(chain):
+        key, sites, y = chain
         given = FaultyTarget(target.model, _data(y), target.faults)
         memories = tuple(block.start(given) for block in blocks)
         state = GibbsState(sites, None, None, memories, approximation, 0, 0, key)
         state = kernel.refresh(state, (given,), None)
         return jax.lax.fori_loop(0, 2, lambda _, s: kernel.sample(s, (given,), None), state).z
 
-    return jax.vmap(one)(keys, sites, y)
+    return jax.lax.map(one, (keys, sites, y), batch_size=10)
 
 
 def _predictor(sites):
@@ -169,7 +171,9 @@ def _outcomes(random, link, sites):
 def _prior_moments(scores):
     """Under the prior the scores are independent standard normals."""
     pairs = itertools.combinations_with_replacement(scores, 2)
-    return scores | {f"{a} × {b}": scores[a] * scores[b] - (a == b) for a, b in pairs}
+    products = {f"{a} × {b}": scores[a] * scores[b] - (a == b) for a, b in pairs}
+    energy = sum(u**2 - 1 for name, u in scores.items() if name.startswith("innovation"))
+    return scores | products | {f"{name} × energy": u * energy for name, u in scores.items()}
 
 
 def _agreement(sites, scores, y):

@@ -52,7 +52,9 @@ def test_the_posterior_is_within_monte_carlo_error(link, sampler):
     assert np.max(np.abs(spread - solution.smoothed_spread) / error) < 4.5
 
 
-@pytest.mark.parametrize("link", NU)
+@pytest.mark.parametrize(
+    "link", [k if k in ("probit", "t") else pytest.param(k, marks=pytest.mark.slow) for k in NU]
+)
 def test_the_evidence_is_within_its_standard_error(link):
     evidence = log_evidence(model(link), Y, TRIALS, key=1)
     assert evidence.reliable
