@@ -7,7 +7,7 @@ import sys
 def run() -> None:
     # Importing and tracing make millions of objects and hardly any garbage. Looking for it, as
     # they run and again at exit, would take a third of a small analysis.
-    gc.set_threshold(300_000)
+    gc.set_threshold(1_000_000)
 
     from jdiff.cli import main
     from jdiff.programs import keep_programs

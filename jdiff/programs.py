@@ -16,9 +16,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-# Compiler options: for a hot loop, and for a program that compiles longer than it runs.
+# Compiler options: for a hot loop, a program that compiles longer than it runs, and a trivial one.
 WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
 QUICK_COMPILE = {"xla_backend_optimization_level": 1}
+UNOPTIMISED = {"xla_backend_optimization_level": 0}
 
 _enabled = False
 
@@ -52,7 +53,7 @@ def program(
                 path = Path(folder) / f"traced-{hashlib.sha256(repr(name).encode()).hexdigest()}"
                 code, outputs = _read(path) or _write(path, _trace(function, args, static))
                 run = jax.jit(jax.export.deserialize(code).call, compiler_options=compiler_options)
-                loaded[signature] = run, jax.tree.structure(outputs)
+                loaded[signature] = run.lower(*signature[1]).compile(), jax.tree.structure(outputs)
         run, outputs = loaded[signature]
         return jax.tree.unflatten(outputs, run(*leaves))
 

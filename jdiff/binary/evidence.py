@@ -193,13 +193,15 @@ def _improve(plan: _Plan, pilot: _Runs, number: Array) -> tuple[Array, _Plan]:
     log_weights, acceptance = pilot.log_weight.ravel(), pilot.acceptance.mean()
     efficiency, count = _efficiency(log_weights, PILOT_RUNS), pilot.parameters.shape[-1]
     good = efficiency > 0.55 - 0.05 * number - 0.03 * min(count, 6)
+    # Without annealing, weights that are only fairly even have a tail that a pilot cannot see.
+    good &= (plan.temperatures > 0) | (efficiency > 0.75 ** max(count, 1))
     # A power of the weights moves the proposal part of the way, which is steadier.
     weights = jax.nn.softmax(jnp.where(efficiency > 0.15, 1, 0.6) * log_weights)
     refitted = fit_parameter_map(pilot.parameters.reshape(PILOT_RUNS, count), weights)
     old_map = plan.approximation.parameter_map
     wider = jax.tree.map(lambda old, new: (old + new) / 2, old_map, refitted)
     moving = (plan.temperatures == 0) | (acceptance > 0.6)
-    temperatures = jnp.where(moving, 2 * plan.temperatures + 4, plan.temperatures + 2)
+    temperatures = jnp.where(moving, jnp.maximum(2 * plan.temperatures + 4, 16), plan.temperatures + 2)
     return good, _Plan(
         plan.approximation._replace(parameter_map=wider),
         jnp.minimum(temperatures, MAX_TEMPERATURES),
@@ -210,7 +212,10 @@ def _improve(plan: _Plan, pilot: _Runs, number: Array) -> tuple[Array, _Plan]:
 def _run_batch(key: PRNGKeyArray, target: Target, plan: _Plan) -> _Runs:
     def run(white: Array, noise: Array, key: PRNGKeyArray) -> _Runs:
         point, log_weight = propose(target, plan.approximation, white, noise)
-        rise, first_correction = 1 / (plan.temperatures + 1), point.log_correction
+
+        def power(index: Array) -> Array:
+            # The posterior's tails are the prior's, and open up only as the sites fade out.
+            return 1 - (1 - index / (plan.temperatures + 1)) ** 2
 
         def anneal(index: Array, carry: tuple) -> tuple:
             moving, total, accepted = carry
@@ -219,9 +224,10 @@ def _run_batch(key: PRNGKeyArray, target: Target, plan: _Plan) -> _Runs:
                 target,
                 moving._replace(slice=point.slice),
                 plan.step,
-                (index + 1) * rise,
+                power(index + 1),
             )
-            total += rise * (moved.log_correction - first_correction)
+            rise = power(index + 2) - power(index + 1)
+            total += rise * (moved.log_correction - point.log_correction)
             return moved._replace(slice=None), total, accepted + acceptance  # type: ignore[arg-type]
 
         carry = point._replace(slice=None), 0.0, 0.0  # type: ignore[arg-type]

@@ -69,20 +69,22 @@ def approximate(key: PRNGKeyArray, target: Target) -> tuple[Approximation, Float
         counts = last.searches + 1, last.tables + tabulate
         return _Round(*counts, done, Approximation(expansion, new_map), *rest)
 
-    flat = ParameterMap(jnp.zeros((count, len(KNOTS))), jnp.eye(count))
-    rough = Approximation(_rough_expansion(target), flat)
+    rough = rough_approximation(target)
     draws, zero = target.sample_prior(key, len(points)), jnp.array(0)
     first = _Round(zero, zero, zero > 0, rough, draws, jnp.zeros(len(points)), jnp.zeros(()))
     last = jax.lax.while_loop(lambda now: ~now.settled, improve, first)
     return last.approximation, last.roughness
 
 
-def _rough_expansion(target: Target) -> Expansion:
-    ones, knots = jnp.ones(target.data.steps), np.tile(KNOTS, (target.component_count, 1))
+@jax.jit
+def rough_approximation(target: Target) -> Approximation:
+    """Where the search starts."""
+    ones, knots = jnp.ones(target.data.steps), jnp.tile(KNOTS, (target.component_count, 1))
     terms, changes = jnp.stack(rough_sites(target.data)), jnp.zeros((*knots.shape, 2, len(ones)))
-    log_odds = jnp.outer(np.array([0.0016, 1.6]), ones)
-    return Expansion(
-        1e-3 * ones, terms, jnp.asarray(knots), changes, jnp.zeros(knots.shape), log_odds
+    log_odds, count = jnp.outer(np.array([0.0016, 1.6]), ones), target.parameter_count
+    return Approximation(
+        Expansion(1e-3 * ones, terms, knots, changes, 0 * knots, log_odds),
+        ParameterMap(jnp.zeros((count, len(KNOTS))), jnp.eye(count)),
     )
 
 

@@ -1,6 +1,7 @@
 """A model as JSON. Reading it back builds only jdiff's and NumPyro's own classes."""
 
 import dataclasses
+import functools
 import inspect
 import json
 from typing import Any
@@ -21,12 +22,13 @@ def _name(kind: type) -> str:
     return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
 
 
-_CLASSES = {
-    _name(kind): kind
-    for module in (components, links, dist, transforms, constraints)
-    for kind in [Model, *vars(module).values()]
-    if isinstance(kind, type) and issubclass(kind, _BASES)
-}
+@functools.cache
+def _classes() -> dict[str, type]:
+    modules = components, links, dist, transforms, constraints
+    kinds = [Model, *(kind for module in modules for kind in vars(module).values())]
+    return {_name(k): k for k in kinds if isinstance(k, type) and issubclass(k, _BASES)}
+
+
 # Arguments that a distribution keeps under another name, or that repeat another argument.
 _ATTRIBUTES = {"base_distribution": "base_dist"}
 _REDUNDANT = {"validate_args", "covariance_matrix", "precision_matrix", "args", "kwargs"}
@@ -56,7 +58,7 @@ def _encode(item: Any) -> Any:
     if hasattr(item, "__array__"):
         return {"array": np.asarray(item).tolist()}
     kind = type(item)
-    if _CLASSES.get(_name(kind)) is not kind:
+    if _classes().get(_name(kind)) is not kind:
         raise TypeError(kind)
     if isinstance(item, eqx.Module):
         names = [field.name for field in dataclasses.fields(item)]
@@ -77,7 +79,7 @@ def _decode(item: Any) -> Any:
         case {"array": values}:
             return np.array(values)
         case {"class": name, "fields": fields}:
-            return _build(_CLASSES[name], _decode({"dict": fields}))
+            return _build(_classes()[name], _decode({"dict": fields}))
     return item
 
 

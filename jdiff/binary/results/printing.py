@@ -90,5 +90,5 @@ def _sampling(fit: "Fit") -> str:
     return (
         f"{counted(chains, 'chain')} of {counted(draws, 'draw')} after {run.warmup:,} of warm-up, "
         f"by {' + '.join(run.blocks)}; seed {fit.seed}.\n"
-        f"Smallest ESS {ess:.0f}, largest R-hat {r_hat:.3f}.{thinned}"
+        f"Smallest ESS {ess:.0f}, largest R-hat {r_hat:.4f}.{thinned}"
     )

@@ -18,7 +18,7 @@ from jdiff.binary.sampling.store import Draws
 from jdiff.binary.series import Series
 from jdiff.binary.target import Position, Target
 from jdiff.precision import in_float64
-from jdiff.programs import QUICK_COMPILE, WIDE_VECTORS, program
+from jdiff.programs import UNOPTIMISED, WIDE_VECTORS, program
 from jdiff.threads import map_on_threads
 
 _CHUNK_DRAWS, _CHUNK_VALUES = 128, 2**19
@@ -106,7 +106,7 @@ def _record(target: Target, position: Position, last_step: Array) -> tuple[Draws
     return Draws(constants, paths, *ends), position.parameters
 
 
-@partial(program, compiler_options=QUICK_COMPILE)
+@partial(program, compiler_options=UNOPTIMISED)
 def _start(
     key: Array, target: Target, blocks: Blocks, approximation: Approximation | None
 ) -> GibbsState:

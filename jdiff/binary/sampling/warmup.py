@@ -1,9 +1,12 @@
 """Choosing the blocks, and tuning them on draws that are then thrown away."""
 
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jdiff.binary.blocks import AbstractBlock, JointProposals, LinkParameters
@@ -11,12 +14,14 @@ from jdiff.binary.kernel import AUGMENTATION, HAMILTONIAN, Blocks, needs_approxi
 from jdiff.binary.keys import Keys
 from jdiff.binary.laplace.approximation import Approximation
 from jdiff.binary.laplace.parameter_map import fit_parameter_map
-from jdiff.binary.laplace.tuning import approximate, lanes_for
+from jdiff.binary.laplace.tuning import approximate, lanes_for, rough_approximation
 from jdiff.binary.sampling.chains import Chains
 from jdiff.binary.sampling.store import Draws
 from jdiff.binary.series import Series
 from jdiff.errors import InputError
+from jdiff.precision import in_float64
 from jdiff.programs import QUICK_COMPILE, program
+from jdiff.threads import usable_cores
 
 SAMPLERS = ("auto", "joint", "hamiltonian", "augmentation")
 Sampler = str | Sequence[AbstractBlock]
@@ -24,11 +29,13 @@ Sampler = str | Sequence[AbstractBlock]
 # Joint proposals get a pilot while the sites' roughness is below this. They cost less than half
 # of a Hamiltonian sweep, so they are kept at the first efficiency, and dropped below the second.
 MOST_ROUGHNESS, PILOT_EFFICIENCY, LEAST_EFFICIENCY = 0.6, 0.35, 0.2
+LIKELY_JOINT_STEPS = 3000
 PILOT_DRAWS = 128
 REFIT_DRAWS = (256, 512, 1024)
 AUGMENTATION_DRAWS = 512
 _REFIT_SIZE = 2048
 
+_rehearsed: set[tuple] = set()
 _approximate = program(approximate, compiler_options=QUICK_COMPILE)
 _fit_parameter_map = program(fit_parameter_map, compiler_options=QUICK_COMPILE)
 
@@ -67,6 +74,8 @@ def warm_up(
     blocks = _blocks(series, sampler)
     approximation, roughness = None, np.inf
     if needs_approximation(blocks):
+        short = sampler == "auto" and series.steps <= LIKELY_JOINT_STEPS
+        _compile_meanwhile(series, _blocks(series, "joint") if short else blocks)
         approximation, roughness = _approximate(keys(), series.target)
     used = 0
 
@@ -114,6 +123,25 @@ def _blocks(series: Series, sampler: Sampler) -> Blocks:
         for block in sampler
         if not (fixed_link and isinstance(block, LinkParameters) and len(sampler) > 1)
     )
+
+
+def _compile_meanwhile(series: Series, blocks: Blocks) -> None:
+    """On a spare core, run the likely blocks once on zeros, so that they are compiled in time."""
+
+    @in_float64
+    def rehearse() -> None:
+        shapes = rough_approximation.eval_shape(series.target)
+        blank = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+        # The real run meets any error again, and reports it.
+        with suppress(Exception):
+            Chains(series, blocks, blank, np.zeros((1, 2, 2), np.uint32)).advance(
+                1, lambda *_: None
+            )
+
+    shape = jax.tree.structure((series.target, blocks)), series.target.data.steps
+    if usable_cores() > 1 and shape not in _rehearsed:
+        _rehearsed.add(shape)
+        threading.Thread(target=rehearse).start()
 
 
 def _pilot(running: Chains, count: int, chains: int, on_chunk: Callable[[int], None]) -> _Pilot:
