@@ -310,8 +310,10 @@ class Comparison(Report):
             wording.findings(self, irregular=not sheet.regular[0]),
         ]
         largest = max(map(abs, self.log_bayes_factor.values()))
-        if (error := self._evidence.error[0]) > max(0.5, 0.01 * largest):
-            blocks.append(f"The integration was rough: the log factors may be off by {error:.2g}.")
+        if (error := self._evidence.error[0]) > max(0.5, 0.05 * largest):
+            blocks.append(
+                f"The integration was rough: the log factors may be off by up to {error:.2g}."
+            )
         return blocks
 
     def _overview(self) -> Table:
