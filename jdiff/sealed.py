@@ -14,9 +14,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_batching import sequential_vmap
-from jax.custom_derivatives import SymbolicZero, zero_from_primal
+from jax.custom_derivatives import zero_from_primal
 
 from jdiff.precision import is_traced
+from jdiff.tangents import what_moves
 
 
 def call_in_float64(function: Callable[[Any], tuple[Any, Any]], arguments: Any) -> tuple[Any, Any]:
@@ -35,7 +36,7 @@ def call_in_float64(function: Callable[[Any], tuple[Any, Any]], arguments: Any) 
 
 def _differentiable(function: Callable) -> Callable:
     def jvp(primals: tuple, tangents: tuple) -> Any:
-        moves = jax.tree.map(lambda tangent: not isinstance(tangent, SymbolicZero), tangents[0])
+        moves = what_moves(tangents[0])
 
         def with_slopes(arguments: Any) -> Any:
             moving, fixed = eqx.partition(arguments, moves)

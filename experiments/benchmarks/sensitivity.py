@@ -12,7 +12,7 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 
-from jdiff import binary, compare, datasets
+from jdiff import binary, datasets
 from jdiff import diffusion as d
 
 jax.config.update("jax_enable_x64", True)
@@ -36,7 +36,7 @@ def report(name: str, function: Callable[..., Any], *arguments: Any) -> None:
     value, both = (seconds(lambda run=run: run(*arguments)) for run in programs)
     count = sum(np.size(leaf) for leaf in jax.tree.leaves(arguments[0]))
     print(
-        f"{name:42}{count:3} numbers {1e3 * value:8.3f} ms, gradient {both / value:.1f}x",
+        f"{name:42}{count:4} numbers {1e3 * value:8.3f} ms, gradient {both / value:.1f}x",
         flush=True,
     )
 
@@ -48,14 +48,19 @@ def diffusion() -> None:
     def lead(assumptions: d.Assumptions, data: d.Observations) -> Any:
         return d.weigh(data, assumptions).log_bayes_factor["mean_reverting"]
 
+    def in_values(values: Any) -> Any:
+        return lead(d.Assumptions(), d.Observations.evenly(values, 1.0))
+
     walk = np.random.default_rng(0).normal(size=100_000).cumsum()
     at = {"alpha": 0.1, "sigma": 1.0, "b": 0.01}
     report("log_fbf, 100,000 points", factor, at, d.Path(np.arange(len(walk)), walk))
     gdp = np.log(datasets.gdp())
     cases = [("plain, GDP", gdp, True), ("default, GDP", gdp, False)]
     for name, values, plain in [*cases, ("default, 10,000 points", walk[:10_000], False)]:
-        data = compare(values, plain=True).observations()
-        report(f"compare, {name}", lead, d.spell_out(data, d.Assumptions(plain=plain)), data)
+        data = d.Observations.evenly(np.asarray(values), 1.0)
+        assumptions = d.spell_out(data, d.Assumptions(plain=plain))
+        report(f"compare, {name}", lead, assumptions, data)
+    report("compare, default, GDP, in its values", in_values, gdp.to_numpy())
 
 
 def evidence() -> None:

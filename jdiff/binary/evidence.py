@@ -201,7 +201,9 @@ def _improve(plan: _Plan, pilot: _Runs, number: Array) -> tuple[Array, _Plan]:
     old_map = plan.approximation.parameter_map
     wider = jax.tree.map(lambda old, new: (old + new) / 2, old_map, refitted)
     moving = (plan.temperatures == 0) | (acceptance > 0.6)
-    temperatures = jnp.where(moving, jnp.maximum(2 * plan.temperatures + 4, 16), plan.temperatures + 2)
+    temperatures = jnp.where(
+        moving, jnp.maximum(2 * plan.temperatures + 4, 16), plan.temperatures + 2
+    )
     return good, _Plan(
         plan.approximation._replace(parameter_map=wider),
         jnp.minimum(temperatures, MAX_TEMPERATURES),

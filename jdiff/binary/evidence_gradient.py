@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
 from jdiff.binary.laplace.approximation import Expansion, colour, slice_at
 from jdiff.binary.target import Target
 from jdiff.precision import in_float64
+from jdiff.tangents import what_moves
 
 
 class KeptRuns(NamedTuple):
@@ -37,7 +37,7 @@ def with_derivatives(log_evidence: Any, target: Target, kept: KeptRuns) -> Array
 def _with_derivatives_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     _, target, kept = primals
     # Only the numbers that move are differentiated: a prior's scale needs no pass over the series.
-    moves = jax.tree.map(lambda tangent: not isinstance(tangent, SymbolicZero), tangents[1])
+    moves = what_moves(tangents[1])
     slopes = _gradient(*eqx.partition(target, moves), kept)
     pairs = zip(*map(jax.tree.leaves, (slopes, eqx.filter(tangents[1], moves))), strict=True)
     change = sum((jnp.sum(slope * tangent) for slope, tangent in pairs), jnp.zeros(()))

@@ -17,10 +17,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, Float
 
+from jdiff.diffusion.comparison.quadrature import COSTLY
 from jdiff.diffusion.comparison.series import UNROLL, Series, Steps
 from jdiff.diffusion.decay import reversion
+from jdiff.tangents import jvp_in_what_moves, what_moves
 
 NOISE_RATIOS = (0.05, 20.0)  # noise variance over a mean step's; log-uniform
 CORRELATIONS = (0.1, 0.9)  # of successive shocks; uniform
@@ -217,7 +220,7 @@ def noise(series: Series, alpha: Rates, position: Positions, volatile: Any = Fal
     def add(state: Any, steps: Steps, first: Any) -> Any:
         steps = Steps(*(x.reshape(-1, UNROLL) for x in jnp.broadcast_arrays(*steps)))
         own = None if series.times is None else transitions(steps.length)
-        return jax.lax.scan(absorb, state, (steps, own), reverse=True)[0]
+        return jax.lax.scan(jax.checkpoint(absorb), state, (steps, own), reverse=True)[0]
 
     zero, size = jnp.zeros_like(ratio), _variance_profile(series, change, series.count)
     state = series.fold(add, (ratio * size, [zero] * 3, [zero] * 6, zero, size), reverse=True)
@@ -230,14 +233,34 @@ def blemished_sums(
     index: Array | None, series: Series, alpha: Rates, position: Positions, products: Any
 ) -> Sums:
     """The sums under the blemish at `index` in `BLEMISHES`, or under none."""
+    if index is None:
+        return clean(series, alpha, position, products)
+    return _switched_sums(index, series, alpha, position, products)
 
+
+def _switch(index: Array, series: Series, alpha: Rates, position: Positions, products: Any) -> Sums:
     def branch(blemish: Any) -> Sums:
         shape = (position.size, alpha.size)
         return Sums(*(jnp.broadcast_to(x, shape) for x in blemish(series, alpha, position)))
 
-    if index is None:
-        return clean(series, alpha, position, products)
     noisy = functools.partial(noise, volatile=index == 4)
     blemishes = (functools.partial(clean, products=products), momentum, volatility, noisy)
     branches = [functools.partial(branch, each) for each in blemishes]
     return jax.lax.switch(jnp.minimum(index, 3), branches)
+
+
+_switched_sums = jax.custom_jvp(_switch)
+
+
+@functools.partial(_switched_sums.defjvp, symbolic_zeros=True)
+def _switched_sums_jvp(primals: Any, tangents: Any) -> tuple[Sums, Sums]:
+    """Each rate has sums of its own, so one forward pass gives all their derivatives in the rates.
+
+    Only a derivative in the series needs a backward pass.
+    """
+    index, series, alpha, *rest = primals
+    if any(jax.tree.leaves(what_moves((tangents[1], *tangents[3:])))):
+        return jvp_in_what_moves(_switch, primals, tangents)
+    sums, slopes = jax.jvp(lambda x: _switch(index, series, x, *rest), (alpha,), (0 * alpha + 1,))
+    sums, slopes = (Sums(*checkpoint_name(jnp.stack(x), COSTLY)) for x in (sums, slopes))
+    return sums, Sums(*(slope * tangents[2] for slope in slopes))

@@ -18,8 +18,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 from numpy.polynomial import chebyshev, legendre
 
+from jdiff.tangents import jvp_in_what_moves
+
 _MOST_ROUNDS = 60
 _SHARED_SLACK = 1.35  # a shared box may be this much wider than an integrand's own
+COSTLY = "costly"  # names what an integrand would have a gradient keep, and not compute again
 _USEFUL_SHRINKAGE = 0.9
 
 # (arguments, rows, columns) -> (groups, parts, channels, rows, columns). Channel 0 is the log
@@ -69,7 +72,7 @@ def integrate(
     return _search(integrand, rule, arguments, reach, log_weights, log_rest)[0]
 
 
-@integrate.defjvp
+@functools.partial(integrate.defjvp, symbolic_zeros=True)
 def _integrate_jvp(integrand: Integrand, rule: Rule, primals: Any, tangents: Any) -> Any:
     """Boxes lie on a lattice, so they are locally constant: differentiate the sums over them."""
     found, summed = _search(integrand, rule, *jax.lax.stop_gradient(primals))
@@ -88,10 +91,13 @@ def _integrate_jvp(integrand: Integrand, rule: Rule, primals: Any, tangents: Any
             return jax.lax.cond(needed, fill, lambda: table), None
 
         empty = jnp.zeros_like(found.table[:, :, 0])
-        table, _ = jax.lax.scan(jax.checkpoint(visit), empty, (supports, same, is_first))
+        policy = jax.checkpoint_policies.save_only_these_names(COSTLY)
+        table, _ = jax.lax.scan(
+            jax.checkpoint(visit, policy=policy), empty, (supports, same, is_first)
+        )
         return _sum(rule, table, found.support, _within(summed, reach)).log_value
 
-    value, tangent = jax.jvp(log_values, primals[:2], tangents[:2])
+    value, tangent = jvp_in_what_moves(log_values, primals[:2], tangents[:2])
     zeros = jax.tree.map(jnp.zeros_like, found)
     return found._replace(log_value=value), zeros._replace(log_value=tangent)
 
