@@ -66,6 +66,11 @@ def test_hard_series_converge_to_the_grid(successes):
     assert_matches_grid(fit(MODEL, y, key=0), grid.solve(y, reach=40, points=2048))
 
 
+def test_no_success_in_many_trials_converges_to_the_grid():
+    y = np.zeros(40)
+    assert_matches_grid(fit(MODEL, y, 1000, key=0), grid.solve(y, 1000, reach=40, points=2048))
+
+
 def test_datatree_serves_arviz(result):
     tree = result.to_datatree()
     assert tree["posterior"]["probability"].dims == ("chain", "draw", "time")

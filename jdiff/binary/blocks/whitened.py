@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jdiff.binary.blocks.base import AbstractBlock, Chain, Context, choose
 from jdiff.binary.laplace.approximation import Approximation, Whitened, colour, propose, whiten
-from jdiff.binary.noise import standard_normal
+from jdiff.binary.noise import open_uniform, standard_normal
 from jdiff.binary.target import Target
 
 QUARTER_TURN = np.pi / 2
@@ -85,7 +85,11 @@ class HamiltonianStates(AbstractWhitenedBlock):
         self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Array
     ) -> tuple[Chain, Any]:
         target, _, current = self._enter(context, chain)
-        moved, acceptance = hamiltonian_move(key, target, current, jnp.exp(memory))
+        step_key, move_key = jax.random.split(key)
+        # Where short steps are needed at all, some values of the parameters need shorter ones.
+        careful = (memory < 0) & (open_uniform(step_key, ()) < 0.2)
+        step = jnp.exp(memory) * jnp.where(careful, 0.3, 1)
+        moved, acceptance = hamiltonian_move(move_key, target, current, step)
         log_step = memory + context.gain * (acceptance - self.target_acceptance)
         return _leave(moved), jnp.clip(log_step, -8, 1)
 
@@ -97,7 +101,7 @@ class WhitenedParameters(AbstractWhitenedBlock):
     the quarter turn that makes it independent.
     """
 
-    target_acceptance: ClassVar[float] = 0.3
+    target_acceptance: ClassVar[float] = 0.4
 
     def start(self, target: Target) -> Float[Array, ""]:
         return jnp.zeros(())
@@ -114,7 +118,7 @@ class WhitenedParameters(AbstractWhitenedBlock):
             current, log_angle = carry
             fresh, jitter, log_uniform = draw_noise(key, size, 1)
             # Now and then a much shorter step frees a chain from a corner of high weight.
-            angle = jnp.exp(log_angle) * jnp.where(jitter[0] > 1.3, 0.25, 1)
+            angle = jnp.exp(log_angle - jnp.maximum(4 * jitter[0] - 4.8, 0))
             white, log_proposal = approximation.parameter_map.inverse(current.slice.parameters)
             white = jnp.cos(angle) * white + jnp.sin(angle) * fresh
             proposal, log_weight = propose(target, approximation, white, current.noise)

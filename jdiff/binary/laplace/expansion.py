@@ -17,7 +17,8 @@ class Expansion(NamedTuple):
     what each of them adds at its `knots` to the precision and the slope, and `level_changes` the
     same for the sum of the levels. Between knots the changes are interpolated.
 
-    The anchor's log odds, and their slope, tie the sites to the link that they were fitted under.
+    `pivots` holds a predictor, its log odds and their slope. They tie the sites to the link that
+    they were fitted under.
     """
 
     anchor: Float[Array, " time"]
@@ -25,14 +26,14 @@ class Expansion(NamedTuple):
     knots: Float[Array, "parameter knot"]
     changes: Float[Array, "parameter knot 2 time"]
     level_changes: Float[Array, "parameter knot"]
-    log_odds: Float[Array, "2 time"]
+    pivots: Float[Array, "3 time"]
 
     def at(self, parameters: Float[Array, " parameter"]) -> tuple[Sites, Array]:
         """The sites, and the log of their constant factor up to one that is always the same."""
         shares = _hats(parameters[: len(self.knots)], self.knots)
         change = shares.ravel() @ self.changes.reshape(shares.size, self.terms.size)
         precision, slope = self.terms + change.reshape(self.terms.shape)
-        sites = around(self.anchor, jnp.maximum(precision, 0), slope)
+        sites = around(self.anchor, jnp.maximum(precision, self.terms[0] / 50), slope)
         return sites, jnp.sum(shares * self.level_changes) - sites.log_value(self.anchor).sum()
 
     def under(self, link: AbstractLink, sites: Sites) -> tuple[Sites, Array, Array]:
@@ -41,7 +42,7 @@ class Expansion(NamedTuple):
         Large counts pin each probability, so the predictor must move when ν does. Also returns
         the log of the constant factor that the sites pick up, and the new anchor.
         """
-        wanted, old_slope = self.log_odds
+        old, wanted, old_slope = self.pivots
 
         def newton(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             # Log odds are close to a power of the predictor, so step in logarithms.
@@ -49,11 +50,11 @@ class Expansion(NamedTuple):
             change = jnp.log(wanted / value) * value / (slope * carry[0])
             return carry[0] * jnp.exp(jnp.clip(change, -1.5, 1.5)), slope
 
-        anchor, slope = jax.lax.fori_loop(0, 3, newton, (self.anchor, old_slope))
+        pivot, slope = jax.lax.fori_loop(0, 3, newton, (old, old_slope))
         ratio = slope / old_slope
-        gap = self.anchor - ratio * anchor
+        gap = old - ratio * pivot
         moved = Sites(sites.precision * ratio**2, ratio * (sites.shift - sites.precision * gap))
-        return moved, sites.log_value(gap).sum(), anchor
+        return moved, sites.log_value(gap).sum(), (self.anchor - gap) / ratio
 
 
 def around(anchor: Array, precision: Array, slope: Array) -> Sites:

@@ -19,13 +19,14 @@ from jdiff.binary.observations import Observations
 from jdiff.binary.target import Target
 
 DAMPING, TOLERANCE = 0.7, 0.02
+_MOST_GAIN = 2.5
 _NODES = np.linspace(-4.8, 4.8, 17)[:, None]
 _WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
 _NODES = _NODES / np.sqrt(np.sum(_WEIGHTS * _NODES**2))
 
 
 class SiteFit(NamedTuple):
-    """Sites, and the predictor's mean under them.
+    """Sites, and the predictor's mean and sd under them.
 
     Attributes:
         log_constant: The log of the factor that makes the sites integrate like the likelihood.
@@ -35,9 +36,18 @@ class SiteFit(NamedTuple):
 
     sites: Sites
     mean: Float[Array, " time"]
+    sd: Float[Array, " time"]
     log_constant: Float[Array, ""]
     change: Float[Array, ""]
     roughness: Float[Array, ""]
+
+    def pivot(self, link: AbstractLink) -> Float[Array, " time"]:
+        """The predictor that each site is about: where in its marginal outcomes are unsure."""
+        nodes = self.mean + self.sd * _NODES
+        doubt = jax.nn.softmax(np.log(_WEIGHTS) + jnp.add(*link.log_probabilities(nodes)), 0)
+        pivot = (doubt * nodes).sum(0)
+        # It keeps away from 0, where steps in its logarithm are not defined.
+        return jnp.where(jnp.abs(pivot) < 1e-3, 1e-3, pivot)
 
 
 def rough_sites(data: Observations) -> Sites:
@@ -45,12 +55,16 @@ def rough_sites(data: Observations) -> Sites:
     return Sites(0.6 * data.trials, 0.8 * (data.successes - data.failures))
 
 
+def unfitted(sites: Sites, mean: Array) -> SiteFit:
+    zero = jnp.zeros(())
+    return SiteFit(sites, mean, jnp.ones_like(mean), zero, zero, zero)
+
+
 def fit_sites(
     target: Target, system: System, link: AbstractLink, sites: Sites, mean: Array, steps: int
 ) -> SiteFit:
     """Improve `sites`, last seen to give `mean`, for at most `steps` steps."""
-    # Many trials are matched two at a time, so that a poor start cannot throw the moments off.
-    power = 2 / jnp.maximum(target.data.trials, 2)
+    trials = jnp.maximum(target.data.trials, 1)
 
     def step(state: tuple[Array, SiteFit]) -> tuple[Array, SiteFit]:
         count, last = state
@@ -60,12 +74,16 @@ def fit_sites(
         nodes = mean + sd * _NODES
         excess = target.log_likelihood(link, nodes) - last.sites.log_value(nodes)
         middle = excess[len(_NODES) // 2]
-        tilted = _WEIGHTS * jnp.exp(jnp.minimum(power * (excess - middle), 200))
+        # While a site is far off, only a power of the excess keeps the mass among the nodes.
+        power = 1 / jnp.maximum(((excess - middle) / (1 + _NODES**2 / 2)).max(0), 1)
+        tilted = _WEIGHTS * jnp.exp(power * (excess - middle))
         mass = tilted.sum(0)
         shift = (tilted * _NODES).sum(0) / mass
         spread = jnp.maximum((tilted * _NODES**2).sum(0) / mass - shift**2, 0.05)
-        # Heavy tails can ask for a negative precision, which no filter can take.
-        added = jnp.maximum((1 / spread - 1) / (power * sd**2), -last.sites.precision)
+        # Heavy tails can ask for a flat or convex site, which unlike the likelihood has no bound.
+        slope = last.sites.shift - last.sites.precision * mean
+        least = jnp.minimum(slope**2 / (_MOST_GAIN * 2 * trials), trials)
+        added = jnp.maximum((1 / spread - 1) / (power * sd**2), least - last.sites.precision)
         pull = shift * (1 / (power * sd) + added * sd)
         usable = jnp.isfinite(pull).all()
         added, pull = (jnp.where(usable, DAMPING * term, 0) for term in (added, pull))
@@ -75,6 +93,7 @@ def fit_sites(
         return count + 1, SiteFit(
             sites,
             jnp.where(usable, mean, last.mean),
+            jnp.where(usable, sd, last.sd),
             jnp.where(usable, constant.sum(), last.log_constant),
             jnp.sqrt(jnp.mean(((wanted - last.mean) / sd) ** 2 + (added * sd**2) ** 2)),
             jnp.sqrt(jnp.sum(_WEIGHTS * jnp.minimum((excess - middle) ** 2, 9))),
@@ -84,6 +103,4 @@ def fit_sites(
         count, last = state
         return (count < 2) | ((count < steps) & (last.change > TOLERANCE))
 
-    zero = jnp.zeros(())
-    start = jnp.array(0), SiteFit(sites, mean, zero, zero, zero)
-    return jax.lax.while_loop(unsettled, step, start)[1]
+    return jax.lax.while_loop(unsettled, step, (jnp.array(0), unfitted(sites, mean)))[1]

@@ -5,6 +5,7 @@ approximate marginal posterior by adaptive importance sampling, tempered while i
 the map has settled, sites are fitted at each of its knots as well.
 """
 
+from functools import partial
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -13,10 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jdiff.binary.gaussian.system import Sites
 from jdiff.binary.laplace.approximation import Approximation, slice_at
 from jdiff.binary.laplace.expansion import Expansion, log_odds_and_slope
 from jdiff.binary.laplace.parameter_map import KNOTS, ParameterMap, fit_parameter_map
-from jdiff.binary.laplace.propagation import fit_sites, rough_sites
+from jdiff.binary.laplace.propagation import SiteFit, fit_sites, rough_sites, unfitted
 from jdiff.binary.target import Target
 
 MAX_SEARCH_ROUNDS, MAX_TABLE_ROUNDS = 30, 5
@@ -81,9 +83,9 @@ def rough_approximation(target: Target) -> Approximation:
     """Where the search starts."""
     ones, knots = jnp.ones(target.data.steps), jnp.tile(KNOTS, (target.component_count, 1))
     terms, changes = jnp.stack(rough_sites(target.data)), jnp.zeros((*knots.shape, 2, len(ones)))
-    log_odds, count = jnp.outer(np.array([0.0016, 1.6]), ones), target.parameter_count
+    pivots, count = jnp.outer(np.array([0.1, 0.16, 1.6]), ones), target.parameter_count
     return Approximation(
-        Expansion(1e-3 * ones, terms, knots, changes, 0 * knots, log_odds),
+        Expansion(0 * ones, terms, knots, changes, 0 * knots, pivots),
         ParameterMap(jnp.zeros((count, len(KNOTS))), jnp.eye(count)),
     )
 
@@ -99,33 +101,33 @@ def _expand(
     values = knots[:, others].reshape(-1, 1)
     nodes = jnp.concatenate([median[None], jnp.where(axes, values, median)])
 
-    def fit_node(index: Array, carry: tuple[Array, Array, Array, Array]) -> tuple:
-        table, constants, anchor, roughness = carry
+    def fit_node(index: Array, carry: tuple[Array, Array, SiteFit]) -> tuple:
+        table, levels, central = carry
         sites, mean = old.at(nodes[index])[0], old.anchor
         if target.model.learned_link_parameters():
             sites, _, mean = old.under(link, sites)
         system = target.system(target.constrain(nodes[index])[0])
         fit = fit_sites(target, system, link, sites, mean, SITE_STEPS)
-        # The anchor keeps away from 0, where steps in its logarithm are not defined.
-        anchor = jnp.where(index > 0, anchor, jnp.where(jnp.abs(fit.mean) < 1e-3, 1e-3, fit.mean))
-        terms = jnp.stack([fit.sites.precision, fit.sites.shift - fit.sites.precision * anchor])
-        level = fit.log_constant + fit.sites.log_value(anchor).sum()
-        roughness = jnp.where(index > 0, roughness, fit.roughness)
-        return table.at[index].set(terms), constants.at[index].set(level), anchor, roughness
+        central = jax.tree.map(partial(jnp.where, index > 0), central, fit)
+        precision, shift = fit.sites
+        terms = jnp.stack([precision, shift - precision * central.mean])
+        level = fit.log_constant + fit.sites.log_value(central.mean).sum()
+        return table.at[index].set(terms), levels.at[index].set(level), central
 
-    empty = (
-        jnp.zeros((len(nodes), *old.terms.shape)),
-        jnp.zeros(len(nodes)),
-        old.anchor,
-        jnp.zeros(()),
-    )
+    blank = unfitted(Sites(*old.terms), old.anchor)
+    empty = jnp.zeros((len(nodes), *old.terms.shape)), jnp.zeros(len(nodes)), blank
     last = jnp.where(tabulate, len(nodes), 1)
-    table, levels, anchor, roughness = jax.lax.fori_loop(0, last, fit_node, empty)
+    table, levels, central = jax.lax.fori_loop(0, last, fit_node, empty)
     rows = np.insert(1 + np.arange(len(axes)).reshape(count, len(others)), _MIDDLE, 0, 1)
-    changes = (jnp.where(tabulate, column[rows] - column[0], 0) for column in (table, levels))
-    has_shape = target.model.link_parameters()
-    log_odds = jnp.stack(log_odds_and_slope(link, anchor)) if has_shape else old.log_odds
-    return Expansion(anchor, table[0], knots, *changes, log_odds), roughness
+    changes, level_changes = (
+        jnp.where(tabulate, column[rows] - column[0], 0) for column in (table, levels)
+    )
+    pivots = old.pivots
+    if target.model.link_parameters():
+        pivot = central.pivot(link)
+        pivots = jnp.stack([pivot, *log_odds_and_slope(link, pivot)])
+    expansion = Expansion(central.mean, table[0], knots, changes, level_changes, pivots)
+    return expansion, central.roughness
 
 
 def _tempered_weights(log_weights: Array) -> tuple[Array, Array]:
