@@ -66,11 +66,11 @@ def _sealed(function: Callable, arguments: Any) -> Any:
     narrow, outputs = {"float64": np.float32, "int64": np.int32}, []
 
     def flat(*leaves: Any) -> list:
-        results, shape = jax.tree.flatten(function(structure.unflatten(leaves)))
+        results, shape = jax.tree.flatten(function(jax.tree.unflatten(structure, leaves)))
         outputs.append(shape)
         return [x.astype(narrow.get(x.dtype.name, x.dtype)) for x in map(jnp.asarray, results)]
 
     with jax.enable_x64(True):
         shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
         exported = jax.export.export(jax.jit(flat))(*shapes)
-    return outputs[0].unflatten(exported.call(*leaves))
+    return jax.tree.unflatten(outputs[0], exported.call(*leaves))

@@ -75,7 +75,7 @@ class _Question:
         self.objective = Objective(names, start, lambda numbers: self.slopes(numbers)[:2])
 
     def slopes(self, numbers: np.ndarray) -> Any:
-        assumptions = self.structure.unflatten(numbers)
+        assumptions = jax.tree.unflatten(self.structure, numbers)
         value, slopes, by_value = jax.device_get(_slopes(self.data, assumptions, *self.choice))
         # The padding repeats the last value.
         count = int(self.data.count)
@@ -174,7 +174,7 @@ def _check_bounds(assumptions: Assumptions, names: list[str], bounds: Bounds) ->
     for case in [*cases, {name: both[1] for name, both in ends.items()}]:
         numbers = (dict(zip(all_names, start, strict=True)) | case).values()
         try:
-            jax.tree.structure(assumptions).unflatten(numbers).replace()
+            jax.tree.unflatten(jax.tree.structure(assumptions), numbers).replace()
         except InputError as error:
             raise InputError(f"The bounds of {', '.join(case)} reach too far. {error}") from None
 

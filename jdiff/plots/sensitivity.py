@@ -18,7 +18,6 @@ MOST_BARS, MOST_CURVES = 12, 4
 
 def sensitivity_figure(
     title: str,
-    quantity: str,
     bars: Mapping[str, float] | None = None,
     tipping: Any = None,
     influence: Any = None,
@@ -35,8 +34,10 @@ def sensitivity_figure(
         if row == "curves":
             for panel, (name, curve) in zip(panels, curves, strict=True):
                 _draw_curve(panel, name, curve, tipping.value, tipping.threshold)
-            panels[0].set_ylabel(_wrapped(quantity, 28))
-            panels[0].legend(frameon=False, fontsize="small")
+            panels[0].set_ylabel(_wrapped(tipping.quantity, 28))
+            marks = {line.get_label(): line for panel in panels for line in panel.lines}
+            named = {label: line for label, line in marks.items() if not label.startswith("_")}
+            panels[-1].legend(named.values(), named, fontsize="small")
             continue
         place = panels[0].get_subplotspec()
         panels[0].set_subplotspec(place.get_gridspec()[place.rowspan.start, :])

@@ -96,7 +96,7 @@ class Local(Report):
         """The elasticities as ranked bars."""
         from jdiff.plots.sensitivity import sensitivity_figure
 
-        return sensitivity_figure(self.heading(), self.quantity, bars=self.elasticity)
+        return sensitivity_figure(self.heading(), bars=self.elasticity)
 
     def heading(self) -> str:
         if np.isnan(self.value):

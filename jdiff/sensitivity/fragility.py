@@ -47,7 +47,7 @@ class Influence(Report):
         """The influence over time."""
         from jdiff.plots.sensitivity import sensitivity_figure
 
-        return sensitivity_figure("", "", influence=self)
+        return sensitivity_figure("", influence=self)
 
     def blocks(self) -> list[str | Table]:
         named = ", ".join(f"{describe_time(time)} ({x:+.3g})" for time, x in self.largest())
@@ -97,7 +97,7 @@ class Fragility(Report):
         from jdiff.plots.sensitivity import sensitivity_figure
 
         parts = self.local.elasticity, self.tipping, self.influence
-        return sensitivity_figure(self.verdict, self.local.quantity, *parts)
+        return sensitivity_figure(f"The verdict: {self.verdict}", *parts)
 
     def blocks(self) -> list[str | Table]:
         parts = filter(None, (self.local, self.tipping, self.influence))

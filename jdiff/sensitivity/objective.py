@@ -42,7 +42,7 @@ class Numbers(NamedTuple):
                 index = tuple(np.transpose([chosen[row][1] for row in own]))
                 whole = jax.numpy.asarray(leaves[place], float)
                 changed[place] = whole.at[index].set(values[own]) if index else values[own[0]]
-            return structure.unflatten(changed)
+            return jax.tree.unflatten(structure, changed)
 
         return Numbers(names, np.array([np.asarray(leaves[p])[i] for p, i in chosen], float), put)
 

@@ -93,13 +93,13 @@ def descend(function: Slopes, point: np.ndarray, box: Box, most_steps: int = 100
     """
     begin, update = _lbfgs()
     noise = box.objective.noise
-    (value, slope), state, blocked = function(point), None, None
+    (value, slope), state, blocked = function(point), None, np.zeros(len(point), bool)
     for step in range(most_steps):
         before, blocked = blocked, box.blocked(point, slope)
         free = np.where(blocked, 0, slope)
         if not free.any():
             return Descent(point, step)
-        fresh = state is None or not np.array_equal(before, blocked)  # type: ignore[arg-type]
+        fresh = state is None or not np.array_equal(before, blocked)
         turned, state = update(free, begin(point) if fresh else state, point)
         direction = np.where(blocked, 0, turned)
         if fresh or not direction @ free > 0:

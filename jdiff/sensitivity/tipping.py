@@ -100,7 +100,7 @@ class Tipping(Report):
         """Each curve, with its tangent and its tipping points."""
         from jdiff.plots.sensitivity import sensitivity_figure
 
-        return sensitivity_figure("", self.quantity, tipping=self)
+        return sensitivity_figure("", tipping=self)
 
     def blocks(self) -> list[str | Table]:
         return ["\n".join(self.sentences())]

@@ -43,7 +43,8 @@ def test_the_first_papers_factors_against_differences(alpha):
         values = [paper_factors(at | {name: at[name] + k * step}, path) for k in range(5)]
         first, second = np.dot([[-25, 48, -36, 16, -3], [35, -104, 114, -56, 11]], values) / 12
         assert found.derivative[name] == pytest.approx(first / step, rel=1e-6)
-        assert found.second[name][name] == pytest.approx(second / step**2, rel=1e-3, abs=1e-3)
+        rounding = 1e-3 + 1e-15 / at[name] ** 2  # of the log α that `paper_factors` takes away
+        assert found.second[name][name] == pytest.approx(second / step**2, rel=1e-3, abs=rounding)
     by_scale = slope(lambda s: paper_factors(at | {"prior": d.Normal(0.01, s)}, path), 0.05)
     assert found.derivative["prior.scale"] == pytest.approx(by_scale, rel=1e-6)
 

@@ -143,7 +143,7 @@ def ranking_fragility(
     if not np.isfinite(rows).all():
         raise InputError("The evidence is too unreliable for its derivatives to be estimated.")
     means, errors = over_batches(rows)
-    pair = entries[model].evidence, entries[rivals[0]].evidence
+    pair: Any = entries[model].evidence, entries[rivals[0]].evidence
     value, columns = float(pair[0].value - pair[1].value), [list(numbers).index(n) for n in free]
     local = Local.of(
         f"log Bayes factor of {model} against {rivals[0]}",

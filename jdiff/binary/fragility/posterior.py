@@ -145,7 +145,7 @@ class FitSensitivity(Report):
 
         bars = {name: shift.size for name, shift in self.shifts.items()}
         label = "largest shift of a posterior mean for a change of 100%, in posterior sds"
-        return sensitivity_figure(self._fit.title, "", bars, None, self.influence, label)
+        return sensitivity_figure(self._fit.title, bars, None, self.influence, label)
 
     def blocks(self) -> list[str | Table]:
         rows = [

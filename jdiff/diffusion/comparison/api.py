@@ -109,7 +109,7 @@ def _compare_traced(values: Any, times: Any, assumptions: Assumptions) -> Any:
         times = elapsed(times).values
 
     def one(values: Any, times: Any) -> Any:
-        return weigh(Observations.of(values, times), assumptions)
+        return jax.jit(weigh)(Observations.of(values, times), assumptions)
 
     if values.ndim == 1:
         return one(values, times)

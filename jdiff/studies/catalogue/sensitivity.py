@@ -83,7 +83,7 @@ def _dotted(table: Any) -> Any:
     """TOML reads `level_sd.scale = [1, 2]` as a table in a table."""
     if not isinstance(table, dict):
         return table
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in table.items():
         inner = _dotted(value) if isinstance(value, dict) else {"": value}
         flat |= {f"{name}.{key}".removesuffix("."): ends for key, ends in inner.items()}
@@ -210,7 +210,7 @@ training_time = [0.1, 10]
         data |= {"y": series.y, "key": self.seed}
         reports: list[Any] = []
         if len(models) == 1:
-            fit = binary.fit(*models.values(), **data, **dict(self.sampler))
+            fit = binary.fit(next(iter(models.values())), **data, **dict(self.sampler))
         else:
             ranking = binary.rank(models, **data, **dict(self.sampler))
             question.pop("quantity", None)
