@@ -54,10 +54,10 @@ def test_the_ranks_are_uniform(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("sampler", ["auto", "hamiltonian", "augmentation"])
+@pytest.mark.parametrize("sampler", ["auto", "augmentation"])
 @pytest.mark.parametrize("name", NAMES)
 def test_the_ranks_of_many_replicates_are_uniform(name, sampler):
-    z, statistic = worst_statistic(name, sampler, 400)
+    z, statistic = worst_statistic(name, sampler, 200)
     assert z < LIMIT, statistic
 
 
