@@ -89,17 +89,17 @@ def cases(options: argparse.Namespace) -> dict[str, Case]:
         "level": Case(level(), y, n, 2500, *expert(1, 0.14)),
         "smooth": Case(binary.Model(trend), y, n, 2500, *expert(2, 0.005)),
         "long": Case(long_model(x), long_y, None, 1000, peers.autoregression, (long_y, x.T.copy())),
-        "nu": Case(level(binary.StudentT()), y, n, 1000, peers.level_with_t_link, (y, n)),
+        "nu": Case(level(binary.StudentT()), y, n, 500, peers.level_with_t_link, (y, n)),
         "eleven-states": Case(
             binary.Model(binary.LocalLevel() + seasonal),
             y,
             n,
-            1000,
+            500,
             peers.level_and_drifting_waves,
             (y, n, waves),
         ),
-        "rare": Case(level(), rare, None, 1000, peers.level, (rare, None)),
-        "births": Case(level(), boys, babies, 1000, peers.level, (boys, babies)),
+        "rare": Case(level(), rare, None, 500, peers.level, (rare, None)),
+        "births": Case(level(), boys, babies, 500, peers.level, (boys, babies)),
         "level-augmentation": Case(level(), y, n, 2500, sampler="augmentation"),
     }
     for name, nu in {"logit": None, "t": 4.0, "slash": 2.0, "variance-gamma": 4.0}.items():

@@ -1,8 +1,12 @@
 import jax
 import numpy as np
-from scipy import stats
+import pytest
+from scipy import signal, stats
 
+from jdiff.binary import AR1, Model, Regression
 from jdiff.binary.laplace.parameter_map import KNOTS, fit_parameter_map
+from jdiff.binary.laplace.tuning import approximate
+from jdiff.binary.series import lay_out
 
 DRAWS = np.random.default_rng(0).multivariate_normal([1, -2], [[1, 1.2], [1.2, 4]], 20_000)
 
@@ -29,3 +33,15 @@ def test_a_heavy_outermost_draw_does_not_cut_the_tail_off():
     weights = np.append(np.full(63, 0.6 / 63), 0.4)
     fitted = jax.jit(fit_parameter_map)(np.linspace(-2, 1, 64)[:, None], weights)
     assert fitted.quantiles[0, -1] > 1.1
+
+
+@pytest.mark.slow
+def test_tuning_finds_a_sharp_posterior_from_every_key():
+    random = np.random.default_rng(0)
+    x = np.column_stack([np.ones(5000), random.normal(size=(5000, 2))])
+    state = signal.lfilter([0.3], [1, -0.95], random.normal(size=5000))
+    y = random.random(5000) < stats.norm.cdf(state + x @ [-0.5, 0.8, -0.5])
+    target, tune = lay_out(Model(AR1() + Regression(x)), y).target, jax.jit(approximate)
+    for seed in range(20):
+        median = tune(jax.random.key(seed), target)[0].parameter_map.median
+        assert np.exp(median[1]) == pytest.approx(0.3, abs=0.09)

@@ -41,7 +41,7 @@ def test_band_matches_numpy():
 
 def test_joint_efficiency_of_chains_that_move_half_the_time():
     moves = np.random.default_rng(0).random((4, 20_000, 1)) < 0.5
-    assert joint_efficiency(moves.cumsum(1)) == pytest.approx(1 / 3, abs=0.01)
+    assert joint_efficiency(moves.cumsum().reshape(moves.shape)) == pytest.approx(1 / 3, abs=0.01)
 
 
 def test_a_small_budget_thins_the_paths_and_still_diagnoses_every_draw(monkeypatch):

@@ -32,10 +32,14 @@ class AbstractWhitenedBlock(AbstractBlock):
 
 
 class JointProposals(AbstractWhitenedBlock):
-    """Propose the parameters and all the states afresh, `count` times in a row.
+    """Propose the parameters and all the states afresh, `count` times in one vectorised pass.
 
-    No proposal depends on the chain, so all are made in one vectorised pass. This is the fastest
-    move while the approximation is close, which ends as series grow long.
+    The current point and the proposals share a circle in proportion to their weights. Under the
+    posterior a uniform spot in the current point's arc is uniform on the circle, and so is that
+    spot turned by any fixed angle: the points at evenly spaced turns are exact draws. This is a
+    multi-proposal Metropolis step, and repeats far fewer points than accepting each in turn.
+
+    It is the fastest move while the approximation is close, which ends as series grow long.
     """
 
     count: int = eqx.field(default=16, static=True)
@@ -54,14 +58,13 @@ class JointProposals(AbstractWhitenedBlock):
             target, approximation, white, noise
         )
 
-        def decide(held: tuple[Array, Array], row: tuple[Array, Array, Array]) -> Any:
-            index, log_weight, log_uniform = row
-            held = choose(log_weight - log_uniform > held[1], (index, log_weight), held)
-            return held, held[0]
-
         _, log_proposal = approximation.parameter_map.inverse(chain.parameters)
-        rows = jnp.arange(self.count), log_weights, log_uniform
-        _, held = jax.lax.scan(decide, (-1, current.log_weight(log_proposal)), rows)
+        shares = jax.nn.softmax(jnp.append(current.log_weight(log_proposal), log_weights))
+        # The last stop is the far side of the circle, which leaves a heavy point soonest.
+        half = (self.count + 1) // 2
+        turns = np.r_[1:half, self.count : half - 1 : -1] / (self.count + 1)
+        stops = (jnp.exp(log_uniform[0]) * shares[0] + turns) % 1
+        held = jnp.sum(jnp.cumsum(shares)[:-1] <= stops[:, None], 1) - 1
 
         def at(index: Array) -> Whitened:
             return choose(index < 0, current, jax.tree.map(lambda a: a[index], proposals))

@@ -46,7 +46,9 @@ class ParameterMap(NamedTuple):
 
 
 def fit_parameter_map(
-    draws: Float[Array, "draw parameter"], weights: Float[Array, " draw"]
+    draws: Float[Array, "draw parameter"],
+    weights: Float[Array, " draw"],
+    least_ratio: Array | float = 0.5,
 ) -> ParameterMap:
     """The map that matches the draws' quantiles and rank correlations. The weights sum to 1."""
     levels = np.array([NormalDist().cdf(knot) for knot in KNOTS])
@@ -57,9 +59,9 @@ def fit_parameter_map(
 
     quantiles = jax.vmap(column_quantiles, 1)(draws)
     # Where one draw carries much of the weight, quantiles coincide and would cut a tail off.
-    # So each piece is at least half as steep as its neighbours.
-    halving = 0.5 ** np.abs(np.subtract.outer(KNOTS[1:], KNOTS[1:]))
-    rises = ((jnp.diff(quantiles)[:, None] + 1e-9) * halving).max(2)
+    # So each piece is at least `least_ratio` times as steep as its neighbours.
+    floors = least_ratio ** np.abs(np.subtract.outer(KNOTS[1:], KNOTS[1:]))
+    rises = ((jnp.diff(quantiles)[:, None] + 1e-9) * floors).max(2)
     rises = jnp.cumsum(jnp.pad(rises, ((0, 0), (1, 0))), 1)
     middle = slice(len(KNOTS) // 2, len(KNOTS) // 2 + 1)
     quantiles = quantiles[:, middle] + rises - rises[:, middle]

@@ -19,7 +19,7 @@ from jdiff.binary.observations import Observations
 from jdiff.binary.target import Target
 
 DAMPING, TOLERANCE = 0.7, 0.02
-_MOST_GAIN = 2.5
+_MOST_GAIN, _NEIGHBOURS = 5.0, 11
 _NODES = np.linspace(-4.8, 4.8, 17)[:, None]
 _WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
 _NODES = _NODES / np.sqrt(np.sum(_WEIGHTS * _NODES**2))
@@ -83,7 +83,8 @@ def fit_sites(
         # Heavy tails can ask for a flat or convex site, which unlike the likelihood has no bound.
         slope = last.sites.shift - last.sites.precision * mean
         least = jnp.minimum(slope**2 / (_MOST_GAIN * 2 * trials), trials)
-        added = jnp.maximum((1 / spread - 1) / (power * sd**2), least - last.sites.precision)
+        precision = last.sites.precision + (1 / spread - 1) / (power * sd**2)
+        added = _at_least(precision, least) - last.sites.precision
         pull = shift * (1 / (power * sd) + added * sd)
         usable = jnp.isfinite(pull).all()
         added, pull = (jnp.where(usable, DAMPING * term, 0) for term in (added, pull))
@@ -104,3 +105,11 @@ def fit_sites(
         return (count < 2) | ((count < steps) & (last.change > TOLERANCE))
 
     return jax.lax.while_loop(unsettled, step, (jnp.array(0), unfitted(sites, mean)))[1]
+
+
+def _at_least(precision: Array, least: Array) -> Array:
+    """Raise each precision to `least`, and take as much from its neighbours, which are alike."""
+    raised = jnp.maximum(precision, least)
+    both = jnp.stack([raised - precision, raised])
+    gained, total = jax.lax.reduce_window(both, 0.0, jax.lax.add, (1, _NEIGHBOURS), (1, 1), "SAME")
+    return jnp.maximum(raised * (1 - jnp.minimum(gained / (total + 1e-30), 0.5)), least)

@@ -49,7 +49,9 @@ def approximate(key: PRNGKeyArray, target: Target) -> tuple[Approximation, Float
 
     def improve(last: _Round) -> _Round:
         weights, tempered = _tempered_weights(last.log_weights)
-        new_map, old_map = fit_parameter_map(last.draws, weights), last.approximation.parameter_map
+        # While tempered, a high floor would widen the map faster than the weights narrow it.
+        new_map = fit_parameter_map(last.draws, weights, jnp.where(tempered, 0.05, 0.5))
+        old_map = last.approximation.parameter_map
         moved = jnp.abs(new_map.quantiles - old_map.quantiles).mean(1) / new_map.spread
         settled = ~tempered & jnp.all(moved < 0.15 + 0.02 * count) & (last.searches > 1)
         tabulate = (last.tables > 0) | settled | (last.searches >= MAX_SEARCH_ROUNDS)

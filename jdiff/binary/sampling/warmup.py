@@ -28,12 +28,12 @@ Sampler = str | Sequence[AbstractBlock]
 
 # Joint proposals get a pilot while the sites' roughness is below this. They cost less than half
 # of a Hamiltonian sweep, so they are kept at the first efficiency, and dropped below the second.
-MOST_ROUGHNESS, PILOT_EFFICIENCY, LEAST_EFFICIENCY = 0.6, 0.35, 0.2
+MOST_ROUGHNESS, PILOT_EFFICIENCY, LEAST_EFFICIENCY = 0.6, 0.45, 0.3
 LIKELY_JOINT_STEPS = 3000
 PILOT_DRAWS = 128
 REFIT_DRAWS = (256, 512, 1024)
 AUGMENTATION_DRAWS = 512
-_REFIT_SIZE = 2048
+_REFIT_SIZE, _WIDENING = 2048, 0.15
 
 _rehearsed: set[tuple] = set()
 _approximate = program(approximate, compiler_options=QUICK_COMPILE)
@@ -56,10 +56,9 @@ class _Pilot(NamedTuple):
 
 
 def joint_efficiency(start: np.ndarray) -> float:
-    """ESS a draw, for chains that either stay or jump afresh, from how long each stay lasts."""
-    moved = np.pad(np.diff(start, axis=1).any(2), [(0, 0), (1, 0)], constant_values=True)
-    stays = np.diff(np.flatnonzero(moved), append=moved.size)
-    return float(moved.size / np.sum(stays**2))
+    """ESS a draw, for chains whose draws are either repeats or fresh."""
+    _, repeats = np.unique(start.sum(2), return_counts=True)
+    return float(repeats.sum() / np.sum(repeats**2))
 
 
 def warm_up(
@@ -101,6 +100,9 @@ def warm_up(
             approximation = _refit(approximation, run(running, count).parameters)
             running.adapt(True, approximation)
             pilot = run(running, PILOT_DRAWS)
+        if used <= 2 * PILOT_DRAWS and pilot.parameters.shape[2] > 1:
+            # The sites follow each parameter apart, so only draws show how they move together.
+            running.adapt(True, _refit(approximation, pilot.parameters, trust=0.5))
     running.adapt(False)
     return WarmChains(running, used, pilot.example)
 
@@ -165,8 +167,15 @@ def _mixes_well(parameters: np.ndarray) -> bool:
     return bool(np.all(jumps > 0.9 * late.var((0, 1))))
 
 
-def _refit(approximation: Approximation, parameters: np.ndarray) -> Approximation:
+def _refit(
+    approximation: Approximation, parameters: np.ndarray, trust: float = 1.0
+) -> Approximation:
+    """A map fitted to draws, whose quantiles keep 1 - `trust` of the old ones."""
     pooled = parameters.reshape(-1, parameters.shape[2])
     sample = pooled[np.linspace(0, len(pooled) - 1, _REFIT_SIZE).astype(int)]
     fitted = _fit_parameter_map(sample, np.full(_REFIT_SIZE, 1 / _REFIT_SIZE))
-    return approximation._replace(parameter_map=fitted)
+    old, new = (np.asarray(each.quantiles) for each in (approximation.parameter_map, fitted))
+    quantiles = old + trust * (new - old)
+    # A proposal that is too narrow costs far more than one that is too wide.
+    quantiles += _WIDENING * (quantiles - np.median(quantiles, 1, keepdims=True))
+    return approximation._replace(parameter_map=fitted._replace(quantiles=quantiles))
