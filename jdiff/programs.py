@@ -52,8 +52,13 @@ def program(
                 name = function.__module__, function.__qualname__, signature, _fingerprint()
                 path = Path(folder) / f"traced-{hashlib.sha256(repr(name).encode()).hexdigest()}"
                 code, outputs = _read(path) or _write(path, _trace(function, args, static))
-                run = jax.jit(jax.export.deserialize(code).call, compiler_options=compiler_options)
-                loaded[signature] = run.lower(*signature[1]).compile(), jax.tree.structure(outputs)
+                stored = jax.jit(
+                    jax.export.deserialize(code).call, compiler_options=compiler_options
+                )
+                loaded[signature] = (
+                    stored.lower(*signature[1]).compile(),
+                    jax.tree.structure(outputs),
+                )
         run, outputs = loaded[signature]
         return jax.tree.unflatten(outputs, run(*leaves))
 
@@ -67,9 +72,9 @@ def _trace(function: Callable, args: tuple, static: dict[str, Any]) -> tuple[byt
     skeletons = []
 
     def flat(*leaves: Any) -> list:
-        results, structure = jax.tree.flatten(function(*tree.unflatten(leaves), **static))
+        results, structure = jax.tree.flatten(function(*jax.tree.unflatten(tree, leaves), **static))
         # Equinox's tree structures do not survive pickling, but its modules do.
-        skeletons.append(structure.unflatten(range(len(results))))
+        skeletons.append(jax.tree.unflatten(structure, range(len(results))))
         return results
 
     return jax.export.export(jax.jit(flat))(*leaves).serialize(), skeletons[0]

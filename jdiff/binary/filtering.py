@@ -74,7 +74,9 @@ class Predictions(Report):
         from jdiff.plots.probability import panels_figure
 
         curves = {"One step ahead": self.one_step_ahead, "Filtered": self.filtered}
-        return panels_figure({name: (self.time, [curve]) for name, curve in curves.items()})
+        return panels_figure(
+            {name: (self.time, (curve, None, None)) for name, curve in curves.items()}
+        )
 
     def blocks(self) -> list[str | Table]:
         return [
@@ -148,8 +150,8 @@ def _parameter_values(
     if not count:
         return jnp.zeros((1, 0)), jnp.zeros(1)
     share = 8 * 2 ** min(count, 4)
-    white = even_normal_points(share, count)
-    near, _ = jax.vmap(parameter_map.forward)(np.concatenate([white, -_WIDENING * white]))
+    points = even_normal_points(share, count)
+    near, _ = jax.vmap(parameter_map.forward)(jnp.concatenate([points, -_WIDENING * points]))
     parameters = jnp.concatenate([target.sample_prior(key, share), near])
     _, log_prior = jax.vmap(target.constrain)(parameters)
     white, log_near = jax.vmap(parameter_map.inverse)(parameters)

@@ -84,7 +84,8 @@ def fit_many(
     options, keys = Settings(**settings), Keys(key)
     names = list(y.keys() if hasattr(y, "keys") else range(len(y)))
     columns = [_for_each(value, names) for value in (model, y, trials, offset, times)]
-    laid_out, fits, failures = {}, {}, {}
+    laid_out, fits = {}, {}
+    failures: dict[Any, str] = {}
     for name, *arguments in zip(names, *columns, strict=True):
         with _noting(failures, name):
             laid_out[name] = lay_out(*arguments)

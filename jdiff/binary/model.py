@@ -111,7 +111,8 @@ class Model(eqx.Module):
 
     def report(self, values: Values, trajectory: Trajectory, time: range) -> tuple[Values, Values]:
         """What results show of one draw: its constants, and its series."""
-        constants, paths = dict(values), {}
+        constants = dict(values)
+        paths: Values = {}
         states = trajectory.states
         first, coefficients = jnp.split(trajectory.start, [states.shape[1]])
         for part, suffix, system in self._systems(values, time):

@@ -24,9 +24,9 @@ class Rows(NamedTuple):
     """The arguments of `lay_out`, checked, with the model's defaults filled in."""
 
     model: Model
-    y: np.ndarray
-    trials: np.ndarray
-    offset: np.ndarray
+    y: Any
+    trials: Any
+    offset: Any
     times: Any
 
 
@@ -72,7 +72,7 @@ def lay_out(
     """Check the data and put them on their grid. A pandas `y` brings its index as the times."""
     if not isinstance(model, Model):
         raise InputError("The first argument must be a Model, such as Model(LocalLevel()).")
-    if hasattr(y, "__len__") and getattr(y, "ndim", 1) and len(y) > MAX_STEPS:
+    if hasattr(y, "__len__") and getattr(y, "ndim", None) != 0 and len(y) > MAX_STEPS:
         raise InputError(f"A series may have up to {MAX_STEPS:,} steps, not {len(y):,}.")
     _check_same_index(y, trials=trials, offset=offset)
     data = observe(y, trials, offset)

@@ -1,7 +1,7 @@
 """Probabilities over time."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from jdiff.plots.frame import COLORS, GREY, line_with_band, new_figure, plottable
 from jdiff.text import figure_label
 
-Curve = Sequence[np.ndarray]
+Curve = tuple[Any, Any, Any]  # a mean and its band
 _MOST_DOTS, _MOST_PANELS = 5000, 36
 
 

@@ -176,7 +176,7 @@ def _reading(
         part: [cells.names[column] for column in columns if column is not None]
         for part, columns in parts.items()
     }
-    missing = np.isnan(values)
+    missing = np.isnan(np.array(values))
     if missing.all():
         names = named.get("value") or named["y"]
         raise InputError(f"{cells.source} has no values in {listed(names)}.")

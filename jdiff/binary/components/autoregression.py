@@ -1,6 +1,6 @@
 """A stationary autoregression."""
 
-from typing import ClassVar, Self
+from typing import Self
 
 import jax.numpy as jnp
 import numpyro.distributions as dist
@@ -14,7 +14,7 @@ from jdiff.errors import InputError
 class AR1(AbstractComponent):
     """θ_t = phi θ_{t-1} + N(0, sd²), around 0, started in its stationary law."""
 
-    name: ClassVar[str] = "ar"
+    name = "ar"
     phi: Parameter | None = None
     sd: Parameter | None = None
 

@@ -14,7 +14,10 @@ from jdiff.binary.priors import Parameter, Values
 class AbstractComponent(eqx.Module):
     """One additive part of the predictor. A new one needs `name`, `parameters` and `system`."""
 
-    name: eqx.AbstractVar[str]
+    @property
+    @abc.abstractmethod
+    def name(self) -> str:
+        """What results call this part's contribution. A class attribute will do."""
 
     @abc.abstractmethod
     def parameters(self) -> dict[str, Parameter]:

@@ -7,6 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 from jaxtyping import Array
 
 from jdiff.binary.components.base import AbstractComponent
@@ -18,7 +19,6 @@ from jdiff.binary.priors import (
     Parameter,
     Values,
     check_parameter,
-    is_prior,
     normal,
     or_default,
     repeated,
@@ -43,7 +43,7 @@ class Custom(AbstractComponent):
     own: dict[str, Parameter]
     start: Parameter
     functions: tuple[tuple[str, Callable], ...] = eqx.field(static=True)
-    name: str = eqx.field(static=True)
+    label: str = eqx.field(static=True)
     size: int = eqx.field(static=True)
     rows: int | None = eqx.field(static=True)
 
@@ -60,9 +60,12 @@ class Custom(AbstractComponent):
         given = {"F": F, "G": G, "W": W}
         self.functions = tuple((key, value) for key, value in given.items() if callable(value))
         self.arrays = {key: as_numbers(v, key) for key, v in given.items() if not callable(v)}
-        self.own, self.name = dict(parameters or {}), name
+        self.own, self.label = dict(parameters or {}), name
         self.start = or_default(start, normal(0.0, START_SD))
-        examples = {k: np.zeros(v.shape()) if is_prior(v) else v for k, v in self.own.items()}  # type: ignore[union-attr]
+        examples = {
+            k: np.zeros(v.shape()) if isinstance(v, dist.Distribution) else v
+            for k, v in self.own.items()
+        }
         shapes = {
             key: v.shape for key, v in jax.eval_shape(lambda v: self._matrices(v), examples).items()
         }
@@ -75,6 +78,10 @@ class Custom(AbstractComponent):
         check_parameter("start", self.start, size=size)
         if not is_traced(self.arrays):
             _check_values(self.arrays)
+
+    @property
+    def name(self) -> str:
+        return self.label
 
     def check_steps(self, steps: int) -> None:
         if self.rows is not None and self.rows < steps:
@@ -107,7 +114,7 @@ class Custom(AbstractComponent):
 
 def _check_values(arrays: dict[str, Array]) -> None:
     for key, array in arrays.items():
-        if not np.isfinite(array).all():
+        if not np.isfinite(np.asarray(array)).all():
             raise InputError(f"{key} has a missing or infinite entry.")
     if "W" in arrays:
         w = np.asarray(arrays["W"])

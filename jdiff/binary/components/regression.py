@@ -63,7 +63,7 @@ class Regression(AbstractComponent):
         check_parameter("sd", sd, low=0, size=len(self.names))
 
     @property
-    def name(self) -> str:  # type: ignore[override]
+    def name(self) -> str:
         return "varying_regression" if self.varying else "regression"
 
     @property

@@ -1,7 +1,7 @@
 """A Fourier seasonal pattern."""
 
 import math
-from typing import ClassVar, Self
+from typing import Self
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -35,7 +35,7 @@ class Seasonal(AbstractComponent):
     With `drifting=True`, or an `sd`, the coefficients are random walks with one common `sd`.
     """
 
-    name: ClassVar[str] = "seasonal"
+    name = "seasonal"
     period: Parameter
     prior: Parameter | None
     sd: Parameter | None

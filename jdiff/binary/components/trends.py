@@ -1,7 +1,7 @@
 """Levels and trends."""
 
 import math
-from typing import ClassVar, Self
+from typing import Self
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -28,7 +28,7 @@ START_SD = 2.0
 class LocalLevel(AbstractComponent):
     """A random walk with steps of standard deviation `sd`, whose first value is `start`."""
 
-    name: ClassVar[str] = "level"
+    name = "level"
     sd: Parameter | None = None
     start: Parameter | None = None
 
@@ -57,7 +57,7 @@ class LocalLevel(AbstractComponent):
 class AbstractTrend(AbstractComponent):
     """A level that grows by a slope, which is itself a random walk."""
 
-    name: ClassVar[str] = "trend"
+    name = "trend"
     start: eqx.AbstractVar[Parameter | None]
     start_slope: eqx.AbstractVar[Parameter | None]
 

@@ -109,7 +109,7 @@ def condition(system: System, sites: Sites) -> Conditional:
     constant = np.eye(columns)[0]
 
     def step(carry: Any, loading: Array, transition: Array, root: Array, row: Any) -> Any:
-        (information, linear, quadratic), shocks = _integrate_shocks(*carry, root)
+        (information, linear, quadratic), shocks = _integrate_shocks(carry, root)
         precision, shift, known = row
         pull = shift * constant - precision * known
         information = matmul(transition.T, matmul(information, transition))
@@ -126,16 +126,14 @@ def condition(system: System, sites: Sites) -> Conditional:
     centred = linear - dot(information, system.start_mean)
     at_mean = quadratic[:1, :1] + dot(system.start_mean, linear + centred)
     (*_, exponent), first = _integrate_shocks(
-        information, centred[:, None], at_mean, jnp.diag(system.start_sd)
+        (information, centred[:, None], at_mean), jnp.diag(system.start_sd)
     )
     variances = jnp.concatenate([first.variance, later.variance.ravel()])
     log_normaliser = 0.5 * (exponent[0, 0] + jnp.log(variances).sum())
     return Conditional(system, first, later, jnp.sqrt(variances), log_normaliser)
 
 
-def _integrate_shocks(
-    information: Array, linear: Array, quadratic: Array, root: Array
-) -> tuple[Any, Shocks]:
+def _integrate_shocks(factor: tuple[Array, Array, Array], root: Array) -> tuple[Any, Shocks]:
     def integrate(carry: Any, column: Array) -> Any:
         information, linear, quadratic = carry
         pull, push = dot(information, column), dot(linear.T, column)
@@ -148,7 +146,7 @@ def _integrate_shocks(
         )
         return carry, Shocks(feedback, drive, variance)
 
-    return _over_shocks(integrate, (information, linear, quadratic), root.T, reverse=False)
+    return _over_shocks(integrate, factor, root.T, reverse=False)
 
 
 def _apply_shocks(state: Array, root: Array, feedback: Array, push: Array) -> tuple[Array, Array]:

@@ -20,7 +20,7 @@ def simulation_smoother(system: System, sites: Sites, noise: Float[Array, " nois
 
     def step(carry: Any, loading: Array, transition: Array, root: Array, row: Any) -> Any:
         gain, scaled_error, error_precision, noise = row
-        carry, shocks = _draw_shocks(*carry, root, noise)
+        carry, shocks = _draw_shocks(carry, root, noise)
         carried = transition - gain[:, None] * loading
         weight = matmul(carried.T, matmul(carry[1], carried))
         weight += error_precision * loading[:, None] * loading
@@ -29,7 +29,7 @@ def simulation_smoother(system: System, sites: Sites, noise: Float[Array, " nois
     size = whole.state_size
     nothing = jnp.zeros(size), jnp.zeros((size, size))
     carry, later = whole.scan(step, nothing, (*_kalman_filter(whole, sites), later_noise), True)
-    _, first = _draw_shocks(*carry, jnp.diag(whole.start_sd), first_noise)
+    _, first = _draw_shocks(carry, jnp.diag(whole.start_sd), first_noise)
     return system.trajectory(jnp.concatenate([first, later.ravel()]))
 
 
@@ -59,10 +59,11 @@ def _kalman_filter(system: System, sites: Sites) -> tuple[Array, Array, Array]:
     return system.scan(step, prior, rows)[1]
 
 
-def _draw_shocks(residual: Array, weight: Array, root: Array, noise: Array) -> tuple[Any, Array]:
+def _draw_shocks(carry: Any, root: Array, noise: Array) -> tuple[Any, Array]:
     """Draw ξ ~ N(R'r, C) with C = I - R'UR, and condition the paper's r and U on that draw."""
     if not noise.size:
-        return (residual, weight), noise
+        return carry, noise
+    residual, weight = carry
     cross = matmul(root.T, weight)
     factor = matrix_root(jnp.eye(noise.size) - matmul(cross, root))
     solved = solve_lower(factor, cross)

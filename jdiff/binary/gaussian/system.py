@@ -155,7 +155,7 @@ def add(parts: Sequence[System]) -> System:
         return jnp.concatenate([jnp.broadcast_to(a, (rows, *a.shape[1:])) for a in arrays], -1)
 
     def diagonal(blocks: Sequence[Array]) -> Array:
-        edges = np.cumsum([0] + [block.shape[1] for block in blocks])
+        edges: Any = np.cumsum([0] + [block.shape[1] for block in blocks])
         margins = zip(blocks, edges[:-1], edges[-1] - edges[1:], strict=True)
         return side_by_side([jnp.pad(b, ((0, 0), (up, down), (0, 0))) for b, up, down in margins])
 

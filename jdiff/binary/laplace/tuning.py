@@ -57,7 +57,7 @@ def approximate(key: PRNGKeyArray, target: Target) -> tuple[Approximation, Float
         tabulate = (last.tables > 0) | settled | (last.searches >= MAX_SEARCH_ROUNDS)
         done = (last.tables > 0) & (settled | (last.tables >= MAX_TABLE_ROUNDS))
 
-        def refit() -> tuple[Expansion, Array, Array, Array]:
+        def refit() -> tuple:
             expansion, roughness = _expand(target, last.approximation.expansion, new_map, tabulate)
 
             def weigh(white: Array) -> tuple[Array, Array]:

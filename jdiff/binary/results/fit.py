@@ -100,7 +100,9 @@ class Fit(Report):
         """The draws of a parameter or a path, such as "probability": (chain, draw, ...)."""
         everything = self.run.draws.paths | self.run.draws.constants
         if name == "predictor":
-            return sum((everything[part] for part in self.contribution_names), self.data.offset)
+            return sum(
+                (everything[part] for part in self.contribution_names), np.asarray(self.data.offset)
+            )
         if name not in everything:
             raise InputError(
                 f"There is no {name!r}. Choose from predictor, {', '.join(everything)}."
@@ -225,7 +227,7 @@ class Fit(Report):
         from jdiff.plots.probability import probability_figure
 
         with np.errstate(invalid="ignore"):
-            shares = self.data.successes / self.data.trials
+            shares = np.asarray(self.data.successes / self.data.trials)
         parts = self.contributions if len(self.contribution_names) > 1 else {}
         ahead = None if forecast is None else (forecast.time, forecast.probability)
         flagged = self.outlier_weight < OUTLIER_WEIGHT

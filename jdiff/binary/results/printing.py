@@ -17,7 +17,7 @@ _TIMES_SHOWN = 6
 
 def describe(fit: "Fit") -> list[str | Table]:
     """The printed summary. A failure to converge comes first."""
-    blocks = [_warning(fit), _data(fit), _probabilities(fit), _parameters(fit)]
+    blocks: list = [_warning(fit), _data(fit), _probabilities(fit), _parameters(fit)]
     return [block for block in [*blocks, _tails(fit), _sampling(fit)] if block]
 
 

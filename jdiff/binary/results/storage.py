@@ -85,7 +85,8 @@ def load(path: str | Path, model: Model | None = None) -> Fit:
     series, text = None, details["model"].item()
     if model is not None or text:
         times = _decode_times(details["row_ticks"].values, about["time_kind"])
-        series = lay_out(model or model_from_text(text), *details["rows"].values, times)
+        y, trials, offset = details["rows"].values
+        series = lay_out(model or model_from_text(text), y, trials, offset, times)
         if series.target.model.describe() != title:
             raise InputError(f"This fit is of another model: {title}")
     successes, fixed = details["successes"].values, tree["constant_data"]

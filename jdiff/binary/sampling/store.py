@@ -1,6 +1,6 @@
 """Keeping draws within a memory budget."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -20,8 +20,8 @@ class Draws(NamedTuple):
     first state and the fixed coefficients, and `last_state` is where a forecast sets out from.
     """
 
-    constants: dict[str, np.ndarray]
-    paths: dict[str, np.ndarray]
+    constants: dict[str, Any]
+    paths: dict[str, Any]
     start: np.ndarray
     last_state: np.ndarray
 
