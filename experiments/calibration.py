@@ -100,6 +100,7 @@ ROWS = [
         "Poisson times, variance by observation",
         lambda s: s.at_gaps(s.rng.exponential(size=s.shape), elapsed=False),
     ),
+    Row("Walk whose first step has sd 10", lambda s: s.walk(1 + 9 * (s.index == 1))),
 ]
 
 

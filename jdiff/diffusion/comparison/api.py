@@ -4,19 +4,29 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jdiff.diffusion.comparison.assumptions import MODELS, Assumptions
-from jdiff.diffusion.comparison.evidence import weigh
+from jdiff.diffusion.comparison.evidence import Evidence, weigh
 from jdiff.diffusion.comparison.panel import gather
 from jdiff.diffusion.comparison.result import Comparison
 from jdiff.diffusion.comparison.series import Observations
 from jdiff.diffusion.likelihood import Normal
 from jdiff.errors import InputError
 from jdiff.precision import is_traced
+from jdiff.sealed import call_in_float64
 from jdiff.timeaxis import elapsed
+
+_DIFFERENTIABLE = (
+    "log_bayes_factor",
+    "probability",
+    "blemish_probability",
+    "far_start_probability",
+    "half_life_range",
+)
 
 
 def compare(
@@ -53,7 +63,7 @@ def compare(
 
     Returns:
         A `Comparison`. Under jit, vmap or grad it is the `Evidence` of `weigh`, which has the
-        same `log_bayes_factor` and `probability`; the transformed call then needs float64 on.
+        same `log_bayes_factor` and `probability`, in the caller's precision.
 
     Raises:
         InputError: for bad input, or for a lone series that is too short, constant or an exact
@@ -108,10 +118,23 @@ def _compare_traced(values: Any, times: Any, assumptions: Assumptions) -> Any:
     if times is not None and not is_traced(times):
         times = elapsed(times).values
 
-    def one(values: Any, times: Any) -> Any:
-        return jax.jit(weigh)(Observations.of(values, times), assumptions)
+    # Host arrays stay on the host until float64 is on, so that they lose no digits.
+    rows, rest = eqx.partition((values, times), lambda x: is_traced(x) and x.ndim == 2)
 
-    if values.ndim == 1:
-        return one(values, times)
-    times = None if times is None else jnp.broadcast_to(times, values.shape)
-    return jax.lax.map(lambda row: one(*row), (values, times))
+    def one(row: Any) -> Evidence:
+        arguments = eqx.combine(row[1], rest), row[0], assumptions
+        numbers, evidence = call_in_float64(_weigh_row, arguments)
+        return evidence._replace(**numbers)
+
+    if values.ndim == 2:
+        return jax.lax.map(one, (np.arange(len(values)), rows))
+    # Without a jit, a gradient's backward pass would run after float64 is off again.
+    return one((0, rows)) if jax.enable_x64.value else jax.jit(lambda: one((0, rows)))()
+
+
+def _weigh_row(arguments: Any) -> tuple[dict[str, Any], Evidence]:
+    series, index, assumptions = arguments
+    values, times = jax.tree.map(lambda x: jnp.asarray(x)[index] if x.ndim == 2 else x, series)
+    assumptions = jax.tree.map(lambda x: jnp.asarray(x, float), assumptions)
+    evidence = jax.jit(weigh)(Observations.of(values, times), assumptions)
+    return {name: getattr(evidence, name) for name in _DIFFERENTIABLE}, evidence

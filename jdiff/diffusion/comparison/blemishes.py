@@ -28,9 +28,11 @@ from jdiff.tangents import jvp_in_what_moves, what_moves
 NOISE_RATIOS = (0.05, 20.0)  # noise variance over a mean step's; log-uniform
 CORRELATIONS = (0.1, 0.9)  # of successive shocks; uniform
 # Shocks that shrink can pass for a far start dying out. Those that grow mislead no model.
+EARLY_LOG_VARIANCE = 5.0  # the first step's excess, which falls to a quarter over a spell
+SPELLS = (0.03, 3.0)  # as shares of the series; log-uniform
+# With noise the fall is steady. Without this pairing, a lone outlier near the start of a walk
+# would pass for a volatile spell in a series that reverts.
 LOG_VARIANCE_FALL = 6.0  # from the first step to the last; uniform from 0
-# Falling volatility comes without noise and with this much. Without the second, a lone outlier
-# near the start of a walk would pass for a volatile spell in a series that reverts.
 VOLATILE_NOISE_RATIO = 2.0
 
 Rates = Float[Array, " rates"]
@@ -157,27 +159,24 @@ def momentum(series: Series, alpha: Rates, position: Positions) -> Sums:
     return _finish(series, alpha, whitened, log_determinant)._replace(start_spread=spread)
 
 
-def _log_variance_change(position: Positions) -> Array:
-    return -LOG_VARIANCE_FALL * position
-
-
-def _variance_profile(series: Series, change: Array, index: Any) -> Array:
-    """Each step's variance over the middle one's."""
-    return jnp.exp(change * ((jnp.minimum(index, series.count - 1) + 0.5) / series.count - 0.5))
-
-
 def volatility(series: Series, alpha: Rates, position: Positions) -> Sums:
-    """The shocks' log variance falls steadily, and σ is their size halfway through."""
-    change = _log_variance_change(position)
+    """The shocks calm down after a turbulent spell, and σ is their size halfway through."""
+    rate = (SPELLS[0] / SPELLS[1]) ** position / SPELLS[0]
+
+    def log_size(share: Any) -> Array:
+        return EARLY_LOG_VARIANCE * ((1 + rate * share) ** -2 - (1 + rate / 2) ** -2)
 
     def add(total: tuple[Array, Array], steps: Steps, first: Any) -> tuple[Array, Array]:
         rows, log_variances = _rows(series, steps, alpha)
-        weights = _variance_profile(series, -change, first + jnp.arange(steps.used.size))
-        weighted = jnp.einsum("ps,csr->cpr", weights, _products(rows))
-        return total[0] + weighted, total[1] + log_variances
+        logs = log_size((first + jnp.arange(steps.used.size)) / series.count)
+        weighted = jnp.einsum("ps,csr->cpr", jnp.exp(-logs), _products(rows))
+        return total[0] + weighted, total[1] + log_variances + logs @ steps.used[:, None]
 
-    sums = _finish(series, alpha, *series.fold(add, _nothing(series, alpha, position.size)))
-    return sums._replace(start_spread=jnp.exp(-change / 2))
+    products, log_determinant = _nothing(series, alpha, position.size)
+    totals = series.fold(add, (products, log_determinant + jnp.zeros_like(position)))
+    # A slow series averages over more than the spell. A wider start would let it mimic a trend.
+    memory = 1 / (1 + 2 * alpha * series.count)
+    return _finish(series, alpha, *totals)._replace(start_spread=jnp.exp(log_size(memory)))
 
 
 def noise(series: Series, alpha: Rates, position: Positions, volatile: Any = False) -> Sums:
@@ -191,7 +190,7 @@ def noise(series: Series, alpha: Rates, position: Positions, volatile: Any = Fal
     position = jnp.repeat(position.ravel(), alpha.size)
     ratio = NOISE_RATIOS[0] * (NOISE_RATIOS[1] / NOISE_RATIOS[0]) ** position
     ratio = jnp.where(volatile, VOLATILE_NOISE_RATIO, ratio)
-    change = jnp.where(volatile, _log_variance_change(position), 0)
+    change = jnp.where(volatile, -LOG_VARIANCE_FALL * position, 0)
     growth = jnp.expm1(-change / series.count)
 
     def transitions(length: Array) -> list[Array]:
@@ -222,7 +221,8 @@ def noise(series: Series, alpha: Rates, position: Positions, volatile: Any = Fal
         own = None if series.times is None else transitions(steps.length)
         return jax.lax.scan(jax.checkpoint(absorb), state, (steps, own), reverse=True)[0]
 
-    zero, size = jnp.zeros_like(ratio), _variance_profile(series, change, series.count)
+    # The last step's variance, over the middle one's.
+    zero, size = jnp.zeros_like(ratio), jnp.exp(change * (1 - 1 / series.count) / 2)
     state = series.fold(add, (ratio * size, [zero] * 3, [zero] * 6, zero, size), reverse=True)
     uncertainty, offsets, products, log_determinant, _ = state
     fields = (*products, log_determinant, jnp.exp(-change / 2), uncertainty, *offsets)

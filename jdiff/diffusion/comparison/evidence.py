@@ -43,6 +43,8 @@ _PLAIN = Rule(nodes=(1, 32), fine=(1, 64), tolerances=(2e-5,))
 _MIXED = Rule(nodes=(8, 16), fine=(24, 32), tolerances=(0.25, 0.05))
 _ONE_RATE = Rule(nodes=(16, 1), fine=(32, 1), tolerances=(0.01, 0.01))
 _SINGLE = Rule(nodes=(1, 1), fine=(1, 1), tolerances=(1.0,))
+# For each increment, since the log integrand is n/2 times the log of a sum of squares.
+_SMOOTH_TAIL = 0.003
 
 
 class Posterior(NamedTuple):
@@ -65,7 +67,7 @@ class Evidence(NamedTuple):
     far_start_probability: Array
     clock: Array  # an index of CLOCKS
     half_life_range: Array
-    error: Array  # the quadrature's own, cautious estimate for the log factors
+    error: Array  # the quadrature's own estimate for the log factors
     status: Array  # an index of STATUSES
     posterior: Posterior | None
 
@@ -90,8 +92,8 @@ def weigh(data: Observations, assumptions: Assumptions, *, detailed: bool = Fals
     """
     if not jax.enable_x64.value:
         raise InputError(
-            "Under jit, vmap or grad the comparison needs float64 from the outside: "
-            "put the whole call inside `with jax.enable_x64(True):`."
+            "weigh needs float64: put the whole call inside `with jax.enable_x64(True):`, "
+            "or use compare, which works either way."
         )
     if data.times is None or assumptions.plain or assumptions.clock is not None:
         return _weigh_on_clock(data, assumptions, detailed, assumptions.clock == CLOCKS[1])[0]
@@ -254,6 +256,7 @@ def _integrate_all(
     reverting_table = functools.partial(_reverting_table, len(reach) > 1, detailed)
     one_rate = _SINGLE if assumptions.plain else _ONE_RATE
     rule = (_PLAIN if assumptions.plain else _MIXED) if assumptions.alpha is None else one_rate
+    smooth = _SMOOTH_TAIL * problem.series.count
 
     def add(rests: Any, inputs: Any) -> Any:
         blemish, weight = inputs
@@ -261,8 +264,8 @@ def _integrate_all(
         log_weights = [log_weight[None], log_weight + jnp.log(start_weights / reach)]
         log_weights = jax.lax.stop_gradient(log_weights)
         found = (
-            integrate(walk_table, one_rate, posed, jnp.ones(1), log_weights[0], rests[0]),
-            integrate(reverting_table, rule, posed, reach, log_weights[1], rests[1]),
+            integrate(walk_table, one_rate, posed, jnp.ones(1), log_weights[0], rests[0], smooth),
+            integrate(reverting_table, rule, posed, reach, log_weights[1], rests[1], smooth),
         )
         rests = [
             jnp.maximum(rest, (each.log_value - each.error + log_weight).max(axis=1))

@@ -5,7 +5,9 @@ and interpolated, and the interpolant's exponential is summed on a finer Gaussâ€
 Where either grid falls short, both move in on the box that holds the mass, and try again.
 
 Several integrands, laid out as (groups, parts), share each evaluation while their boxes agree.
-Only each group's weighted total has to be accurate, so negligible parts are left rough.
+Only each group's weighted total has to be accurate, so negligible parts are left rough. But a log
+whose series has not begun to converge can hide a spike of any height between two columns, as a
+clean decay does at its own rate. Such a part is never taken for negligible.
 """
 
 import functools
@@ -24,6 +26,10 @@ _MOST_ROUNDS = 60
 _SHARED_SLACK = 1.35  # a shared box may be this much wider than an integrand's own
 COSTLY = "costly"  # names what an integrand would have a gradient keep, and not compute again
 _USEFUL_SHRINKAGE = 0.9
+# A box holds all that is within this many slacks of mattering. The second serves when the first
+# gains nothing, since the box's own steep outskirts are then what keeps the slack high.
+_CAUTIONS = (2.0, 0.2)
+_POINTED_ERROR = 2.5  # what is left of a spike converges slowly, so its last terms understate it
 
 # (arguments, rows, columns) -> (groups, parts, channels, rows, columns). Channel 0 is the log
 # integrand; any others are only carried along.
@@ -41,7 +47,7 @@ class Rule(NamedTuple):
 
 class Integrals(NamedTuple):
     log_value: Float[Array, "groups parts"]
-    error: Float[Array, "groups parts"]  # an estimate, on the high side
+    error: Float[Array, "groups parts"]  # an estimate, mostly on the high side
     window: Boxes  # where the mass is
     support: Boxes  # where `table` was evaluated
     table: Float[Array, "groups parts channels rows columns"]
@@ -64,12 +70,14 @@ def integrate(
     reach: Float[Array, " parts"],
     log_weights: Float[Array, " parts"],
     log_rest: Float[Array, " groups"],
+    smooth_tail: Float[Array, ""],
 ) -> Integrals:
     """Integrate over rows from 0 to 1 and columns from 0 to `reach`.
 
     `log_weights` and `log_rest`, what each group's total holds besides, only steer the effort.
+    So does `smooth_tail`: last Chebyshev coefficients above it along the columns may mean a spike.
     """
-    return _search(integrand, rule, arguments, reach, log_weights, log_rest)[0]
+    return _search(integrand, rule, arguments, reach, log_weights, log_rest, smooth_tail)[0]
 
 
 @functools.partial(integrate.defjvp, symbolic_zeros=True)
@@ -119,12 +127,14 @@ class _Sum(NamedTuple):
     log_value: Array
     error: Array
     slack: Array  # how far above the grid's highest value the true peak could lie
-    mass: Boxes
+    mass: Float[Array, "cautions groups parts 2 2"]
+    column_tail: Array
 
 
 def _sum(rule: Rule, table: Array, support: Boxes, window: Boxes) -> _Sum:
     width = window[..., 1] - window[..., 0]
     values, error = table, jnp.zeros(table.shape[:2])
+    tails = [error, error]
     grids = [legendre.leggauss(size) for size in rule.fine]
     for axis in (1, 0):  # columns have the higher degree, so they go while the rows are few
         if rule.nodes[axis] > 1:
@@ -132,8 +142,8 @@ def _sum(rule: Rule, table: Array, support: Boxes, window: Boxes) -> _Sum:
             low, high = support[..., axis, :1], support[..., axis, 1:]
             at = window[..., axis, :1] + width[..., axis, None] * (1 + points) / 2
             values = _interpolate(values, axis, 2 * (at - low) / (high - low) - 1)
-            tail = _along(to_coefficients(rule.nodes[axis])[-2:], table, axis)
-            error += jnp.abs(tail).max(axis=(2, 3))
+            tails[axis], near_mass = _tails(jax.lax.stop_gradient(table), axis)
+            error += near_mass
 
     profiles = [_highest(jax.lax.stop_gradient(values), 3 - axis) for axis in (0, 1)]
     top = [profile.argmax(axis=-1) for profile in profiles]
@@ -154,14 +164,35 @@ def _sum(rule: Rule, table: Array, support: Boxes, window: Boxes) -> _Sum:
             bend = jnp.abs(three[..., 0] - 2 * three[..., 1] + three[..., 2]) + 1e-9
             error, slack = error + 8 * jnp.exp(-2 * np.pi**2 / bend), slack + bend / 8
 
-    floor = highest - 2 * slack + np.log(rule.tolerances[0]) - 6
+    floors = highest - np.array(_CAUTIONS)[:, None, None] * slack + np.log(rule.tolerances[0]) - 6
     sides = []
     for axis, (points, _) in enumerate(grids):
-        held = profiles[axis] >= floor[..., None]
+        held = profiles[axis] >= floors[..., None]
         edges = np.concatenate([[0], (1 + points) / 2, [1]])
         low, high = jnp.where(held, edges[:-2], 1).min(-1), jnp.where(held, edges[2:], 0).max(-1)
         sides.append(window[..., axis, :1] + width[..., axis, None] * jnp.stack([low, high], -1))
-    return _Sum(log_value, error, slack, jnp.stack(sides, axis=-2))
+    return _Sum(log_value, error, slack + sum(tails), jnp.stack(sides, axis=-2), tails[1])
+
+
+def _tails(table: Array, axis: int) -> tuple[Array, Array]:
+    """The largest last Chebyshev terms along an axis: as they are, and weighted by mass."""
+    last = _along(to_coefficients(table.shape[2 + axis])[-2:], table, axis)
+    tail, peak = jnp.abs(last).max(axis=2 + axis), table.max(axis=2 + axis)
+    share = jnp.exp(jnp.minimum(peak + tail / 5 - peak.max(axis=2, keepdims=True), 0))
+    return tail.max(axis=2), (share * tail).max(axis=2)
+
+
+def _convergence(table: Array) -> Array:
+    """The last two Chebyshev terms over the two before, on the slower axis.
+
+    The terms left out are smaller by about this much again. The search does without the discount.
+    """
+    ratios = []
+    for axis in (0, 1):
+        terms = jnp.abs(_along(to_coefficients(table.shape[2 + axis])[-4:], table, axis))
+        before, last = (x.max(axis=(2, 3)) for x in jnp.split(terms, 2, 2 + axis))
+        ratios.append(last / (before + 1e-300))
+    return jnp.minimum(jnp.maximum(*ratios), 1)
 
 
 def _highest(values: Array, axis: int) -> Array:
@@ -213,6 +244,7 @@ def _search(
     reach: Array,
     log_weights: Array,
     log_rest: Array,
+    smooth_tail: Array,
 ) -> tuple[Integrals, Boxes]:
     """The integrals, and the boxes over which they were last summed."""
     evaluate = jax.jit(functools.partial(_evaluate, integrand, rule))
@@ -229,15 +261,20 @@ def _search(
         table = evaluate(arguments, support)
         supports = jnp.broadcast_to(support, whole.shape)
         new = _sum(rule, table[:, :, 0], supports, _within(found.window, reach))
-        window = _snap(new.mass)
-        shrunk = (jnp.diff(window) < _USEFUL_SHRINKAGE * jnp.diff(found.window)).any(axis=(2, 3))
+        spiky = new.column_tail > smooth_tail
+        error = new.error * jnp.where(new.column_tail > smooth_tail / 5, _POINTED_ERROR, 1)
+        # Until a spike is resolved, nobody knows in which rows it is highest.
+        keep = spiky[..., None, None] & np.array([[True], [False]])
+        windows = jnp.where(keep, found.window, _snap(new.mass))
+        shrunk = (jnp.diff(windows) < _USEFUL_SHRINKAGE * jnp.diff(found.window)).any(axis=(3, 4))
+        window = jnp.where(shrunk[0, ..., None, None], windows[0], windows[1])
         found, summed, slack, pending = jax.tree.map(
             lambda new, old: jnp.where(jnp.expand_dims(active, range(2, new.ndim)), new, old),
             (
-                Integrals(new.log_value, new.error, window, supports, table),
+                Integrals(new.log_value, error, window, supports, table),
                 found.window,
-                new.slack,
-                shrunk,
+                jnp.where(spiky, jnp.inf, new.slack),
+                shrunk.any(axis=0),
             ),
             (found, summed, slack, pending),
         )
@@ -253,4 +290,6 @@ def _search(
         refine,
         (nothing, whole, zero, zero == 0, 0),
     )
+    if min(rule.nodes) > 1:
+        found = found._replace(error=found.error * _convergence(found.table[:, :, 0]))
     return found, summed

@@ -40,6 +40,7 @@ class Comparison(Report):
         blemish_probability: by blemish.
         far_start_probability: that the series starts far from where it settles.
         clock: "elapsed" or "observations".
+        integration_error: an estimate of how far off the log factors are.
         names: of the series. `result[name]` is the comparison of one.
         unit: of time: "days", "years", or None for the user's own numbers.
         assumptions: what was assumed.
@@ -59,6 +60,7 @@ class Comparison(Report):
         self.blemish = each(np.where(answered, np.array(BLEMISHES)[blemishes.argmax(axis=1)], ""))
         self.far_start_probability = each(evidence.far_start_probability)
         self.clock = each(np.where(answered, np.array(CLOCKS)[evidence.clock], ""))
+        self.integration_error = each(np.where(answered, evidence.error, np.nan))
 
     @staticmethod
     @in_float64
@@ -162,7 +164,7 @@ class Comparison(Report):
                 ends = ends * [0.1, 10]
             # A long series' peak is narrower than any fixed spacing.
             peak = self.estimates().get("half_life")
-            close = np.geomspace(peak.lower, peak.upper, 8) if peak else []
+            close: Any = np.geomspace(peak.lower, peak.upper, 8) if peak else []
             half_lives = np.sort(np.concatenate([np.geomspace(ends[0], ends[1], 40), close]))
         half_lives = np.atleast_1d(np.asarray(half_lives, float))
         if not np.all(np.isfinite(half_lives) & (half_lives > 0)):
@@ -246,6 +248,7 @@ class Comparison(Report):
 
         columns = {"points": self._panel.collect("count") + 1} | self._columns(self._evidence)
         columns |= {"verdict": self.verdict, "blemish": self.blemish, "clock": self.clock}
+        columns["integration_error"] = self.integration_error
         for name, (median, *rest) in self.estimates().items() if intervals else ():
             columns[name] = median
             columns |= {f"{name}_{x}": y for x, y in zip(Interval._fields[1:], rest, strict=True)}
@@ -258,7 +261,7 @@ class Comparison(Report):
     def to_dict(self) -> Any:
         """Plain numbers and strings: a dict for one series, a list of them for many."""
         fields = ["status", "verdict", "log_bayes_factor", "probability", "blemish"]
-        fields += ["blemish_probability", "far_start_probability", "clock"]
+        fields += ["blemish_probability", "far_start_probability", "clock", "integration_error"]
         shared = {field: getattr(self, field) for field in fields}
         shared["estimates"] = {name: x._asdict() for name, x in self.estimates().items()}
 
@@ -296,25 +299,31 @@ class Comparison(Report):
 
     def blocks(self) -> list[str | Table]:
         if not self._panel.is_single:
-            return [self._overview()]
+            return [self._overview(), *self._roughness()]
         if self.status != "ok":
             return [self.verdict]
         times, (sheet,) = self.times(), self._alone.sheets
         name = "" if self.names[0] is None else f"{quoted(self.names[0])}: "
         span = f"{len(times):,} values from {describe_time(times[0])} to {describe_time(times[-1])}"
-        blocks: list[str | Table] = [
+        return [
             f"{name}{span}\n{self.verdict}",
             wording.model_table(self.probability, self.log_bayes_factor),
             wording.KEY,
             wording.estimate_table(self.estimates(), self.unit, sheet.data.duration[0]),
             wording.findings(self, irregular=not sheet.regular[0]),
+            *self._roughness(),
         ]
-        largest = max(map(abs, self.log_bayes_factor.values()))
-        if (error := self._evidence.error[0]) > max(0.5, 0.05 * largest):
-            blocks.append(
-                f"The integration was rough: the log factors may be off by up to {error:.2g}."
-            )
-        return blocks
+
+    def _roughness(self) -> list[str]:
+        """A warning, if an error is large beside the best model's lead over the next."""
+        evidence = self._evidence
+        second, best = np.sort(list(evidence.log_bayes_factor.values()), axis=0)[-2:]
+        rough = evidence.error > np.maximum(0.5, 0.1 * (best - second))
+        if not rough.any():
+            return []
+        which = "" if self._panel.is_single else f" for {rough.sum():,} series"
+        size = f"{evidence.error[rough].max():.2g}"
+        return [f"The integration was rough{which}: the log factors may be off by up to {size}."]
 
     def _overview(self) -> Table:
         models, counts = self.assumptions.models, self._panel.collect("count") + 1

@@ -19,11 +19,15 @@ def covariance(t, alpha, blemish, position, width):
         spread = (1 - phi) / (1 + phi) * (1 + phi * rho) / (1 - phi * rho)
     if blemish == "noise":
         noise += 0.05 * 400**position * mean_step
-    if blemish in ("volatility", "both"):
+    if blemish == "volatility":
+        spell, at = 0.03 * 100**position * n, np.append(range(n), n / (1 + 2 * alpha * t[-1]))
+        sizes = np.exp(5 / (1 + at / spell) ** 2 - 5 / (1 + n / 2 / spell) ** 2)
+        shocks, spread = np.diag(sizes[:-1]), sizes[-1]
+    if blemish == "both":
         change = -6 * position
         sizes = np.exp(change * ((np.arange(n) + 0.5) / n - 0.5))
         shocks, spread = np.diag(sizes), np.exp(-change / 2)
-        noise += (blemish == "both") * 2 * mean_step * np.append(sizes, sizes[-1])
+        noise += 2 * mean_step * np.append(sizes, sizes[-1])
     reach = np.tril(np.exp(-alpha * np.abs(np.subtract.outer(t[1:], t[1:])))) * np.sqrt(variance)
     matrix, left = reach @ shocks @ reach.T + np.diag(noise[1:]), np.exp(-alpha * t[1:])
     if width is None:
@@ -50,8 +54,11 @@ def unit_rule(size):
     return list(zip((1 + points) / 2, weights / 2, strict=True))
 
 
-def log_factors(values, times, plain, level=None, rates=24):
-    """The intrinsic method's factors for drift, mean_reverting and stationary."""
+def log_factors(values, times, plain, level=None, rates=24, within=None):
+    """The intrinsic method's factors for drift, mean_reverting and stationary.
+
+    `within` is a range of half-lives that is known to hold all of the posterior.
+    """
     t, y = times - times[0], values[1:] - values[0]
     shortest, mean_step = np.median(np.diff(t)) / 4, t[-1] / y.size
     starts = [(None if level is not None else 1, t[-1], 1.0)]
@@ -59,14 +66,16 @@ def log_factors(values, times, plain, level=None, rates=24):
         starts = [(1, t[-1], 0.75), *((w, t[-1] / 5, 0.25 / 4) for w in FAR_WIDTHS)]
     walks, reverting = [], []
     for blemish, weight in ({"none": 1.0} if plain else BLEMISHES).items():
-        for position, share in unit_rule(1 if blemish == "none" else 16):
+        for position, share in unit_rule(1 if blemish == "none" else 10):
             matrix = covariance(t, 0.0, blemish, position, 1)
             trained = matrix + 2 / mean_step * np.outer(t[1:], t[1:])
             logs = log_marginal(y, matrix), log_marginal(y, matrix, t[1:]), log_marginal(y, trained)
             walks.append(np.log(weight * share) + np.array(logs))
             for width, longest, chance in starts:
+                low, high = within or (shortest, longest)
+                chance *= np.log(high / low) / np.log(longest / shortest)
                 for place, part in unit_rule(rates):
-                    alpha = np.log(2) / (shortest * (longest / shortest) ** place)
+                    alpha = np.log(2) / (low * (high / low) ** place)
                     matrix = covariance(t, alpha, blemish, position, width)
                     z = y if level is None else y - (values[0] - level) * np.expm1(-alpha * t[1:])
                     logs = log_marginal(z, matrix), log_marginal(z, matrix, t[1:])

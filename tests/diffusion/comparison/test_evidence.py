@@ -81,8 +81,15 @@ def test_each_blemish_matches_dense_algebra_across_blocks(even):
 
 def test_the_default_matches_dense_quadrature():
     expected = reference.log_factors(COOLING, np.arange(30.0), plain=False, rates=96)
-    # A short cooling curve is the hardest case: a pointed peak on shoulders too broad to cut off.
-    np.testing.assert_allclose(factors(compare(COOLING)), expected, rtol=0, atol=0.1)
+    np.testing.assert_allclose(factors(compare(COOLING)), expected, rtol=0, atol=0.02)
+
+
+def test_a_spike_between_the_first_nodes_is_found_under_every_blemish():
+    """A clean decay fits only within a few percent of its own half-life."""
+    times = np.arange(30.0)
+    values = 20 + 30 * 0.5 ** (times / 3) + 0.05 * np.random.default_rng(6).normal(size=30)
+    expected = reference.log_factors(values, times, plain=False, rates=32, within=(2.85, 3.15))
+    np.testing.assert_allclose(factors(compare(values)), expected, rtol=0, atol=0.02)
 
 
 def test_the_default_matches_dense_quadrature_on_the_better_clock():
@@ -211,16 +218,18 @@ def test_gradients_match_finite_differences_with_a_gap(plain):
         assert float(np.sum(slope * direction)) == pytest.approx(numeric, rel=1e-5, abs=1e-8)
 
 
-def test_compare_itself_can_be_traced():
+def test_compare_itself_can_be_traced_with_float64_off_or_on():
     def factor(sigma):
-        return compare(VALUES, UNEVEN, True, alpha=0.2, sigma=sigma).log_bayes_factor["stationary"]
+        result = compare(1e6 + VALUES, 1.7e9 + UNEVEN, True, alpha=0.2, sigma=sigma)
+        return result.log_bayes_factor["stationary"]
 
-    value, slope = jax.jit(jax.value_and_grad(factor))(0.8)
+    with jax.enable_x64(False):
+        value, slope = jax.value_and_grad(factor)(0.8)
     assert float(value) == pytest.approx(factor(0.8))
-    assert float(slope) == pytest.approx((factor(0.800001) - factor(0.799999)) / 2e-6, rel=1e-6)
+    assert float(slope) == pytest.approx((factor(0.800001) - factor(0.799999)) / 2e-6, rel=1e-5)
 
     with jax.enable_x64(False), pytest.raises(InputError, match="enable_x64"):
-        jax.grad(factor)(0.8)
+        weigh(Observations.evenly(VALUES), Assumptions())
 
     rows = np.stack([VALUES, COOLING])
     mapped = jax.jit(jax.vmap(lambda x: compare(x, plain=True).probability["drift"]))(rows)
@@ -231,4 +240,14 @@ def test_long_white_noise_gets_its_verdict_without_a_warning():
     """Its posterior lies along two edges of the prior's square, which no small box holds."""
     result = compare(np.random.default_rng(0).normal(size=16_000))
     assert result.probability["stationary"] > 0.99
+    assert result.integration_error < 0.5
     assert "rough" not in str(result)
+
+
+def test_an_error_that_could_change_the_verdict_is_reported_however_large_the_factors():
+    noise = np.random.default_rng(0).normal(size=(2, 5000))
+    for result in (compare(noise, plain=True), compare(noise[0], plain=True)):
+        assert np.min(result.log_bayes_factor["stationary"]) > 1000
+        assert "rough" not in str(result)
+        result._evidence = result._evidence._replace(error=result._evidence.error + 5)
+        assert "rough" in str(result)

@@ -218,6 +218,12 @@ def test_calibration_on_a_few_series(row):
     assert share > row.required - allowance if row.true else share < row.required + allowance
 
 
+def test_a_turbulent_beginning_is_not_taken_for_a_far_start():
+    (row,) = (x for x in calibration.ROWS if "first tenth" in x.name)
+    values = row.make(calibration.Source(200, 30, seed=0))
+    assert calibration.confident_share(row, values, None, plain=False) < 0.09
+
+
 @pytest.mark.slow
 def test_calibration():
     assert calibration.table(points=101, series=2000, classical=0, seed=0)
