@@ -102,7 +102,7 @@ def as_numbers(value: Any, name: str) -> Any:
         if hasattr(value, "iloc"):
             return value.to_numpy(float, na_value=np.nan)
         if isinstance(value, np.ma.MaskedArray):
-            return value.astype(float).filled(np.nan)
+            return np.ma.filled(value.astype(float), np.nan)
         return np.array(value, float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold only numbers or booleans: {error}") from None

@@ -5,6 +5,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from numpyro.diagnostics import effective_sample_size
 from scipy import stats
 
 from jdiff import InputError
@@ -27,7 +28,8 @@ def result():
 
 def assert_matches_grid(result, exact):
     assert result.converged
-    errors = exact.smoothed_spread / np.sqrt(result.run.convergence.probability.ess)
+    # A skewed quantity's mean has the ESS of its values, not that of their ranks.
+    errors = exact.smoothed_spread / np.sqrt(effective_sample_size(result.draws("probability")))
     np.testing.assert_array_less(np.abs(result.probability.mean - exact.smoothed), 4.5 * errors)
     sd = result.parameters["level_sd"]
     assert sd.mean == pytest.approx(exact.sd_mean, abs=4 * exact.sd_spread / np.sqrt(sd.ess))

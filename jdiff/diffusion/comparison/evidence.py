@@ -149,8 +149,10 @@ def _weigh_on_clock(
         ]
     )
     priors = jnp.stack([assumptions.model_prior.get(name, 0.0) for name in MODELS])
-    (log_total,), probabilities = _mix(log_factors[:, None, None], priors[:, None])
-    probabilities = probabilities.ravel()
+    probabilities = _mix(log_factors[:, None, None], priors[:, None])[1].ravel()
+    # The clock is chosen with equal weights, or the Bayes factors would depend on the priors.
+    equal = jnp.array([float(name in assumptions.models) for name in MODELS])
+    (log_total,), _ = _mix(log_factors[:, None, None], equal[:, None])
 
     unused_starts = ((0, 0), (0, 0), (0, len(reach) - 1))
     shares = jnp.concatenate(

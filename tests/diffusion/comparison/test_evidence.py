@@ -251,3 +251,14 @@ def test_an_error_that_could_change_the_verdict_is_reported_however_large_the_fa
         assert "rough" not in str(result)
         result._evidence = result._evidence._replace(error=result._evidence.error + 5)
         assert "rough" in str(result)
+
+
+def test_prior_weights_do_not_change_the_bayes_factors_at_uneven_times():
+    random = np.random.default_rng(0)
+    times = random.uniform(0.5, 1.5, (40, 30)).cumsum(1)
+    values = random.normal(size=(40, 30)).cumsum(1)
+    weights = [
+        {"brownian": w, "drift": 1, "mean_reverting": 1, "stationary": 1} for w in (1e6, 1e-6)
+    ]
+    first, second = (compare(values, times, models=each).log_bayes_factor for each in weights)
+    np.testing.assert_allclose(first["stationary"], second["stationary"])
