@@ -17,9 +17,11 @@ from pathlib import Path
 from typing import Any
 
 # Compiler options: for a hot loop, a program that compiles longer than it runs, and a trivial one.
-WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
+WIDE_VECTORS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
 QUICK_COMPILE = {"xla_backend_optimization_level": 1}
 UNOPTIMISED = {"xla_backend_optimization_level": 0}
+# For a program that runs on threads of its own. XLA's would only contend with those.
+ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 _enabled = False
 

@@ -17,11 +17,12 @@ for steps in (1_000, 10_000, 100_000):
     options = {"key": 0, "chains": CHAINS, "sampler": "hamiltonian"}
     fit(Model(AR1()), y, draws=1, warmup=1, **options)
     tracemalloc.start()
+    fit(Model(AR1()), y, draws=DRAWS, warmup=1, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
     cpu, wall = time.process_time(), time.perf_counter()
     result = fit(Model(AR1()), y, draws=DRAWS, warmup=DRAWS, **options)
     cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
     print(
         f"{steps:7,} steps: {1e9 * cpu / (2 * DRAWS * CHAINS * steps):.0f} ns and "
         f"{peak / (DRAWS * CHAINS * steps):.1f} bytes a step and draw; "

@@ -25,7 +25,7 @@ from jdiff.binary.series import lay_out
 from jdiff.binary.target import Target
 from jdiff.errors import InputError
 from jdiff.precision import in_float64
-from jdiff.programs import WIDE_VECTORS, program
+from jdiff.programs import ONE_THREAD, WIDE_VECTORS, program
 from jdiff.report import Report, Table
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ def predict_one_step(
     return Predictions(series.time, series.data, *columns)
 
 
-@partial(program, static_argnames=("particles",), compiler_options=WIDE_VECTORS)
+@partial(program, static_argnames=("particles",), compiler_options=WIDE_VECTORS | ONE_THREAD)
 def _filter(key: PRNGKeyArray, target: Target, particles: int) -> tuple[Array, Array, Array]:
     tuning_key, prior_key, filter_key = jax.random.split(key, 3)
     approximation, _ = approximate(tuning_key, target)

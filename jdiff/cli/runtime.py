@@ -2,10 +2,22 @@
 
 import contextlib
 import os
+import sys
 
 from platformdirs import user_cache_path
 
 from jdiff.threads import usable_cores
+
+
+def fuse_larger_loops() -> None:
+    """Let JAX 0.10 compile a filter with covariates into one loop, which is five times faster.
+
+    Python 3.12 gets a later JAX, which needs no help. Call this before JAX starts.
+    """
+    flags = os.environ.get("XLA_FLAGS", "")
+    if sys.version_info < (3, 12) and "xla_backend_extra_options" not in flags:
+        option = "xla_cpu_small_while_loop_byte_threshold=16384"
+        os.environ["XLA_FLAGS"] = f"{flags} --xla_backend_extra_options={option}".strip()
 
 
 def configure_jax(cpu_devices: int | None = 1) -> None:

@@ -14,13 +14,13 @@ import numpy as np
 
 from jdiff.errors import InputError
 from jdiff.precision import in_float64
-from jdiff.programs import WIDE_VECTORS
+from jdiff.programs import ONE_THREAD, WIDE_VECTORS
 from jdiff.sweep.grid import Chunk, Grid, Plan, cell_key
 from jdiff.sweep.parts import ERROR, FAILED, RAW, Parts, start, start_unmasked
 from jdiff.sweep.reducers import AbstractReducer, State
 
 # Each core has a chunk of its own, so splitting a loop between threads would only add waiting.
-_CPU_OPTIONS = WIDE_VECTORS | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+_CPU_OPTIONS = WIDE_VECTORS | ONE_THREAD
 
 
 class AbstractEvaluator(ABC):

@@ -18,7 +18,7 @@ from jdiff.binary.sampling.store import Draws
 from jdiff.binary.series import Series
 from jdiff.binary.target import Position, Target
 from jdiff.precision import in_float64
-from jdiff.programs import UNOPTIMISED, WIDE_VECTORS, program
+from jdiff.programs import ONE_THREAD, UNOPTIMISED, WIDE_VECTORS, program
 from jdiff.threads import map_on_threads
 
 _CHUNK_DRAWS, _CHUNK_VALUES = 128, 2**19
@@ -115,7 +115,7 @@ def _start(
     return GibbsState(None, None, chain, memories, approximation, zero, zero, key[1])
 
 
-@partial(program, static_argnames=("sweeps",), compiler_options=WIDE_VECTORS)
+@partial(program, static_argnames=("sweeps",), compiler_options=WIDE_VECTORS | ONE_THREAD)
 def _advance(
     state: GibbsState, target: Target, blocks: Blocks, last_step: Array, sweeps: int
 ) -> tuple[GibbsState, tuple[Draws, Array]]:

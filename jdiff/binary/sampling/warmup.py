@@ -20,7 +20,7 @@ from jdiff.binary.sampling.store import Draws
 from jdiff.binary.series import Series
 from jdiff.errors import InputError
 from jdiff.precision import in_float64
-from jdiff.programs import QUICK_COMPILE, program
+from jdiff.programs import ONE_THREAD, QUICK_COMPILE, program
 from jdiff.threads import usable_cores
 
 SAMPLERS = ("auto", "joint", "hamiltonian", "augmentation")
@@ -36,7 +36,7 @@ AUGMENTATION_DRAWS = 512
 _REFIT_SIZE, _WIDENING = 2048, 0.15
 
 _rehearsed: set[tuple] = set()
-_approximate = program(approximate, compiler_options=QUICK_COMPILE)
+_approximate = program(approximate, compiler_options=QUICK_COMPILE | ONE_THREAD)
 _fit_parameter_map = program(fit_parameter_map, compiler_options=QUICK_COMPILE)
 
 
