@@ -1,6 +1,8 @@
 """The linear Gaussian prior of the predictor, and the algebra that all its users share."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +11,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jdiff.binary.gaussian.algebra import dot
+
+# On several cores, XLA makes a recursion that fills very long arrays five times slower.
+_BLOCK = 4096
 
 
 class Sites(NamedTuple):
@@ -89,7 +94,14 @@ class System(NamedTuple):
             ]
             return step(carry, *now, row[1])
 
-        return jax.lax.scan(body, carry, (varying, inputs), length=self.steps, reverse=reverse)
+        length = math.gcd(self.steps, _BLOCK) if self.steps > 3 * _BLOCK else self.steps
+        inner = partial(jax.lax.scan, body, length=length, reverse=reverse)
+        if length == self.steps:
+            return inner(carry, (varying, inputs))
+        count = self.steps // length
+        blocks = jax.tree.map(lambda a: a.reshape(count, length, *a.shape[1:]), (varying, inputs))
+        carry, outputs = jax.lax.scan(inner, carry, blocks, length=count, reverse=reverse)
+        return carry, jax.tree.map(lambda a: a.reshape(self.steps, *a.shape[2:]), outputs)
 
     def predictor(
         self, states: Float[Array, "time state"], coefficients: Float[Array, " coefficient"]

@@ -121,3 +121,15 @@ def test_solve_lower():
     random = np.random.default_rng(0)
     lower, right = np.tril(random.normal(size=(5, 5))), random.normal(size=(5, 2))
     np.testing.assert_allclose(lower @ jax.jit(solve_lower)(lower, right), right, atol=1e-10)
+
+
+def test_a_long_series_scanned_in_blocks_gives_the_same_draw(monkeypatch):
+    system, sites = random_problem(0, 3, 1, 2, True)
+    timed = jax.tree.map(lambda a: np.concatenate([a] * 4), (system[:5], sites))
+    system, sites = System(*timed[0], *system[5:]), timed[1]
+    noise = np.random.default_rng(0).normal(size=system.noise_size)
+    whole = jax.jit(lambda: condition(system, sites).draw(noise))()
+    monkeypatch.setattr("jdiff.binary.gaussian.system._BLOCK", 4)
+    blocked = jax.jit(lambda: condition(system, sites).draw(noise))()
+    np.testing.assert_allclose(blocked.predictor, whole.predictor)
+    np.testing.assert_allclose(blocked.innovations, whole.innovations)
