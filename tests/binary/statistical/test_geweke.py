@@ -18,7 +18,7 @@ LATENT = LatentVariables(int(geweke.TRIALS.sum()) + 2)
 BLOCKS = {
     "augmentation": (LATENT, CollapsedParameters(), SimulationSmoother(), LinkParameters()),
     "paper": (LATENT, SimulationSmoother(), ConditionalParameters(), LinkParameters()),
-    "joint": (JointProposals(4),),
+    "joint": (JointProposals(16),),
     "hamiltonian": (HamiltonianStates(), WhitenedParameters()),
     "mixed": (
         JointProposals(2),
