@@ -62,7 +62,7 @@ def test_means_and_variances_agree(nuts_draws, sampler):
     seasonal = Seasonal(PERIOD, 1, prior=dist.Normal(0.0, 0.8), sd=dist.HalfNormal(0.1))
     regression = Regression(X, dist.Normal(0.0, 1.0), sd=dist.HalfNormal(0.2))
     model = Model(seasonal + regression, StudentT(4.0))
-    result = fit(model, Y, TRIALS, key=0, draws=2048, sampler=sampler, progress=False)
+    result = fit(model, Y, TRIALS, key=0, draws=4096, sampler=sampler, progress=False)
     assert result.converged
     names = "seasonal_sd", "coefficient_sd", "seasonal", "varying_coefficients", "probability"
     for name in names:
