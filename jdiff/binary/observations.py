@@ -15,17 +15,6 @@ from jdiff.precision import is_traced
 MAX_TRIALS = 10**10
 
 
-class RowError(InputError):
-    """Bad input at a known position, which a caller can restate as a row of a file."""
-
-    def __init__(self, position: int, cause: str) -> None:
-        super().__init__(position, cause)
-        self.position, self.cause = position, cause
-
-    def __str__(self) -> str:
-        return f"Row {self.position + 1} (position {self.position}): {self.cause}."
-
-
 class Observations(eqx.Module):
     """The data of one series. A missing time has no successes and no failures."""
 
@@ -112,4 +101,5 @@ def refuse_rows(bad: np.ndarray, cause: str, *columns: np.ndarray) -> None:
     """Raise at the first bad row, with that row's entries of `columns` formatted into `cause`."""
     if bad.any():
         row = int(bad.argmax())
-        raise RowError(row, cause.format(*(c[row] for c in columns)) if columns else cause)
+        cause = cause.format(*(c[row] for c in columns)) if columns else cause
+        raise InputError(f"Row {row + 1} (position {row}): {cause}.")
