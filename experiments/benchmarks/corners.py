@@ -1,61 +1,114 @@
-"""Wall time and peak memory of each command and function, at three sizes, each in a new process.
+"""Wall time and peak memory of every command and public function, at three sizes. Linux only.
 
-    python experiments/benchmarks/corners.py [NAME ...]
+    python -m experiments.benchmarks.corners [GROUP ...] [--rows 70 1500 15000]
 
-Imports and compiling count, and nothing is cached between sizes.
+Each cell is the first run, which compiles, then a second run, then the peak memory. A command
+starts with an empty cache, and its times include the imports. A group of calls shares a new process.
 """
 
+import argparse
+import contextlib
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-SIZES = (50, 1_000, 10_000)
-SET_UP = """
-import jdiff, pandas as pd
-from jdiff.binary import *
-from jdiff.diffusion import *
-table = pd.read_csv("data.csv")
-model = jdiff.binary.Model(LocalLevel() + Regression(table["x"]))
-"""
-PYTHON = {
-    "paper's factors": """
-path, models = Path(table["t"].to_numpy(), table["value"].to_numpy()), (MeanReverting(0.1), Drift())
-print(log_ibf(*models, path, sigma=1.0), log_fbf(*models, path, sigma=1.0))""",
-    "compare, rolling": "print(compare(table['value']).rolling(40, stride=10))",
-    "fit, save, load": "fit(model, table['y'], key=0).save('fit.nc'); print(load('fit.nc'))",
-    "fit, loo": "print(fit(model, table['y'], key=0).loo())",
-    "log_evidence": "print(log_evidence(model, table['y'], key=0))",
-    "predict_one_step": "print(predict_one_step(model, table['y'], key=0))",
-}
-COMMANDS = {
-    "jdiff compare --plot": "compare data.csv --time t --value value --plot out.png",
-    "jdiff fit": "fit data.csv --time t --y y --forecast 10",
-    "jdiff fit --sensitivity": "fit data.csv --time t --y y --sensitivity",
-}
+from experiments.benchmarks.corner_cases import CALLS, COMMANDS, CONFIGS, SET_UP
 
 
-def measure(arguments: list[str], rows: int) -> str:
+def write_inputs(folder: Path, rows: int) -> None:
     random = np.random.default_rng(rows)
-    x, value = random.normal(size=rows), random.normal(size=rows).cumsum()
-    y = 0.5 * x + np.sin(np.arange(rows) / 70) + random.logistic(size=rows) > 0
+    x = random.normal(size=rows)
+    table = pd.DataFrame(
+        {
+            "t": np.arange(rows),
+            "uneven": random.exponential(size=rows).cumsum(),
+            "value": random.normal(size=rows).cumsum(),
+            "x": x,
+            "y": 0.5 * x + np.sin(np.arange(rows) / 70) + random.logistic(size=rows) > 0,
+            "group": np.arange(rows) * 5 // rows,
+        }
+    )
+    table.to_csv(folder / "data.csv", index=False)
+    table.to_parquet(folder / "data.parquet")
+    table.to_excel(folder / "data.xlsx", index=False)
+    for name, text in CONFIGS.items():
+        (folder / f"{name}.toml").write_text(text.replace("ROWS", str(rows)))
+
+
+def cell(seconds: list[float], kilobytes: int) -> str:
+    return f"{seconds[0]:.2f}, {seconds[1]:.2f} s; {kilobytes / 2**20:.1f} GB"
+
+
+def time_command(command: str, folder: Path) -> str:
+    seconds, peak = [], 0
+    with tempfile.TemporaryDirectory() as scratch:
+        for attempt in range(2):
+            arguments = command.replace("OUT", f"{scratch}/{attempt}").split()
+            start = time.perf_counter()
+            child = subprocess.Popen(
+                [sys.executable, "-m", "jdiff", *arguments],
+                cwd=folder,
+                env=os.environ | {"XDG_CACHE_HOME": scratch},
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+            _, status, usage = os.wait4(child.pid, 0)
+            if status:
+                return f"exit {os.waitstatus_to_exitcode(status)}"
+            seconds.append(time.perf_counter() - start)
+            peak = max(peak, usage.ru_maxrss)
+    return cell(seconds, peak)
+
+
+def time_calls(group: str) -> Iterator[str]:
+    """Run a group's lines in this process. Methods that keep their answer are quick again."""
+    import jax
+
+    names: dict = {}
+    exec(SET_UP, names)
+    for line in CALLS[group]:
+        Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+        seconds = []
+        for _ in range(2):
+            start = time.perf_counter()
+            with contextlib.redirect_stdout(sys.stderr):
+                exec(line if re.match(r"\w+ = ", line) else f"_ = {line}", names)
+            jax.block_until_ready(names.get("_"))
+            seconds.append(time.perf_counter() - start)
+        peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+        yield cell(seconds, int(peak))
+
+
+def measure(group: str, rows: int) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
-        columns = {"t": np.arange(rows), "value": value, "x": x, "y": y}
-        pd.DataFrame(columns).to_csv(f"{folder}/data.csv", index=False)
-        environment, start = os.environ | {"XDG_CACHE_HOME": folder}, time.perf_counter()
-        child = subprocess.Popen(
-            [sys.executable, *arguments], cwd=folder, env=environment, stdout=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-    failed = " FAILED" if status else ""
-    return f"{time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 2**20:.1f} GB{failed}"
+        write_inputs(Path(folder), rows)
+        if group in COMMANDS:
+            return [time_command(command, Path(folder)) for command in COMMANDS[group]]
+        child = [sys.executable, "-m", __spec__.name, group, "--inside", folder]
+        cells = subprocess.run(child, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+    return cells + ["failed"] * (len(CALLS[group]) - len(cells))
 
 
-cases = {name: ["-m", "jdiff", *command.split()] for name, command in COMMANDS.items()}
-cases |= {name: ["-c", SET_UP + code] for name, code in PYTHON.items()}
-for name in sys.argv[1:] or cases:
-    print(f"| {name} |", " | ".join(measure(cases[name], rows) for rows in SIZES), "|", flush=True)
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(COMMANDS | CALLS))
+    parser.add_argument("--rows", nargs="+", type=int, default=[70, 1_500, 15_000])
+    parser.add_argument("--inside", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.inside:
+        os.chdir(options.inside)
+        for text in time_calls(*options.groups):
+            print(text, flush=True)
+        sys.exit()
+    for group in options.groups or COMMANDS | CALLS:
+        columns = [measure(group, rows) for rows in options.rows]
+        for name, *cells in zip((COMMANDS | CALLS)[group], *columns, strict=True):
+            print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
