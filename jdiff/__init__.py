@@ -1,10 +1,11 @@
 """Which model made this time series, and how fragile is that answer?"""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from jdiff.lazy import on_first_use
 
 if TYPE_CHECKING:
-    from jdiff import binary, datasets, diffusion, sensitivity, studies
+    from jdiff import binary, datasets, diffusion, sensitivity, studies, tables
     from jdiff.binary import fit
     from jdiff.diffusion import compare
     from jdiff.errors import InputError
@@ -21,18 +22,15 @@ __all__ = [
     "sensitivity",
     "studies",
     "sweep",
+    "tables",
 ]
 
-_HOMES = {"InputError": "errors", "compare": "diffusion", "fit": "binary"}
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that `jdiff --help` does not pay for JAX."""
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"jdiff.{_HOMES[name]}"), name)
-    if name in __all__:
-        return importlib.import_module(f"jdiff.{name}")
-    raise AttributeError(f"module 'jdiff' has no attribute {name!r}")
+# So that `jdiff --help` does not pay for JAX.
+__getattr__ = on_first_use(
+    __name__,
+    {name: name for name in __all__}
+    | {"InputError": "errors", "compare": "diffusion", "fit": "binary"},
+)
 
 
 def __dir__() -> list[str]:

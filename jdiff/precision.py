@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import jax
+import numpy as np
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -24,3 +25,8 @@ def in_float64(function: Callable[Parameters, Result]) -> Callable[Parameters, R
 def is_traced(tree: Any) -> bool:
     """Whether any leaf is under jit, vmap or grad, so that its value cannot be checked."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def is_staged() -> bool:
+    """Whether this code runs under jit, where even constants cannot be brought to the host."""
+    return is_traced(jax.lax.stop_gradient(np.float32(0)))

@@ -16,6 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from jdiff.atomic import write_atomically
+
 # Compiler options: for a hot loop, a program that compiles longer than it runs, and a trivial one.
 WIDE_VECTORS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
 QUICK_COMPILE = {"xla_backend_optimization_level": 1}
@@ -90,12 +92,10 @@ def _read(path: Path) -> Any:
 
 
 def _write(path: Path, entry: Any) -> Any:
-    partial = path.with_suffix(f".{os.getpid()}")
     # A cache that cannot be written costs time, and nothing else.
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(pickle.dumps(entry))
-        partial.replace(path)
+        write_atomically(path, pickle.dumps(entry))
     return entry
 
 

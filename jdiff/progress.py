@@ -14,7 +14,9 @@ _REFRESH_SECONDS = 0.25
 
 
 @contextmanager
-def progress(description: str, total: float | None = None) -> Iterator[Callable[..., None]]:
+def progress(
+    description: str, total: float | None = None, shown: bool = True
+) -> Iterator[Callable[..., None]]:
     """A bar with the time left. Yields `update(done, total=None)`, which any thread may call.
 
     The bar appears once the work has lasted a second, and never in a file or a pipe.
@@ -24,7 +26,8 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
     def update(done: float, total: float | None = None) -> None:
         state.update(completed=done, total=state["total"] if total is None else total)
 
-    if not (sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")):
+    watched = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
+    if not (shown and watched):
         yield update
         return
     finished = threading.Event()

@@ -16,7 +16,7 @@ import numpy as np
 from jax.custom_batching import sequential_vmap
 from jax.custom_derivatives import zero_from_primal
 
-from jdiff.precision import is_traced
+from jdiff.precision import is_staged, is_traced
 from jdiff.tangents import what_moves
 
 
@@ -26,8 +26,7 @@ def call_in_float64(function: Callable[[Any], tuple[Any, Any]], arguments: Any) 
     It returns a pair: a few numbers, which have derivatives of any order, and the rest, which has
     none. Every traced input must be among `arguments`.
     """
-    staged = is_traced(jax.lax.stop_gradient(np.float32(0)))
-    if jax.config.values["jax_enable_x64"] or not staged:
+    if jax.enable_x64.value or not is_staged():
         with jax.enable_x64(True):
             return function(arguments)
     traced, known = eqx.partition(arguments, is_traced)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -24,6 +25,12 @@ def quoted(text: object) -> str:
     """A name or a cell as a message cites it: in quotes, printable and short."""
     text = str(text)
     return f"'{printable(text if len(text) <= 60 else text[:57] + '...')}'"
+
+
+def quoted_list(names: Sequence[str], most: int = 12) -> str:
+    """Names for a message, cut short if there are many."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + more
 
 
 def counted(count: int, noun: str) -> str:

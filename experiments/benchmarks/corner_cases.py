@@ -32,7 +32,7 @@ CONFIGS = {
     "diffusion": """kind = "diffusion"
         replicates = 1000
         summary = { quantiles = [0.1, 0.9] }
-        grid = { T = [10, ROWS], step = 0.5, alpha = [0.1, 1], method = ["fractional", "intrinsic"] }
+        grid = { T = [9, ROWS], step = 1, alpha = [0.1, 1], method = ["fractional", "intrinsic"] }
         """,
     "series": f"""kind = "series"
         {_VALUES}
@@ -59,12 +59,12 @@ from jdiff.diffusion import *
 from jdiff.sweep import Mean, Quantiles, Rate
 jax.config.update("jax_enable_x64", True)
 table = pd.read_csv("data.csv")
-t, uneven, value, x, y = (table[name].to_numpy(float) for name in ["t", "uneven", "value", "x", "y"])
+t, uneven, value, x, y = table[["t", "uneven", "value", "x", "y"]].to_numpy(float).T.copy()
 rows, key = len(t), jax.random.key(0)
 reverting, own = MeanReverting(0.1), Diffusion(lambda t, x: -x)
 level = Model(LocalLevel())
 robust = Model(LocalLevel() + Regression(x), StudentT(4.0))
-at = {"alpha": 0.1, "sigma": 1.0}
+at, rates = {"alpha": 0.1, "sigma": 1.0}, {"alpha": [0.1, 1]}
 def factor(at):
     return log_fbf(MeanReverting(at["alpha"]), Drift(), Path(t, value), sigma=at["sigma"])
 def marginal(at):
@@ -153,11 +153,11 @@ CALLS = {
         "sensitivity.tipping_point(factor, at, {'alpha': (0.001, 1), 'sigma': (0.5, 2)})",
         "sensitivity.maximise(marginal, {'alpha': 0.1})",
         "sensitivity.argmax(marginal, {'alpha': 0.1})",
-        "sensitivity.expected(lambda key, at: walk(key, at['alpha'])['factor'], at, key=key)",
-        "sensitivity.covariance(value, x)",
+        "sensitivity.expected(lambda at, key: walk(key, at['alpha'])['factor'], at, key=key)",
+        "sensitivity.covariance(value.reshape(2, -1, 1), x.reshape(2, -1, 1))",
         "sensitivity.power_scale(value, x, -(x**2))",
-        "jdiff.sweep(walk, {'alpha': [0.1, 1]}, replicates=1000, reduce=[Mean(), Quantiles(), Rate()])",
-        "jdiff.sweep(sensitivity.with_gradients(walk, ['alpha']), {'alpha': [0.1, 1]}, replicates=1000)",
+        "jdiff.sweep(walk, rates, replicates=1000, reduce=[Mean(), Quantiles(), Rate()])",
+        "jdiff.sweep(sensitivity.with_gradients(walk, ['alpha']), rates, replicates=1000)",
         "jdiff.studies.load('diffusion.toml').run()",
     ],
     "files": [

@@ -3,7 +3,7 @@
     python -m experiments.benchmarks.corners [GROUP ...] [--rows 70 1500 15000]
 
 Each cell is the first run, which compiles, then a second run, then the peak memory. A command
-starts with an empty cache, and its times include the imports. A group of calls shares a new process.
+starts with an empty cache, and its times include the imports. A group of calls shares a process.
 """
 
 import argparse

@@ -22,7 +22,7 @@ Workload = Callable[[], tuple[Any, Any]]
 
 
 def sweep(scale: float) -> Workload:
-    from jdiff.studies.paths import StreamedPath, Truth
+    from jdiff.diffusion.streaming import StreamedPath, Truth
     from jdiff.sweep import Mean, Sweep, logarithmic, whole
 
     def factor(key: Any, alpha: Any, steps: np.ndarray, b: np.ndarray) -> Any:

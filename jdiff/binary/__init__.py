@@ -11,7 +11,7 @@ from jdiff.binary.components import (
     Seasonal,
     SmoothTrend,
 )
-from jdiff.binary.evidence import Evidence, log_evidence
+from jdiff.binary.evidence import log_evidence
 from jdiff.binary.filtering import Predictions, predict_one_step
 from jdiff.binary.fitting import fit, fit_many
 from jdiff.binary.forecasting import Forecast
@@ -31,6 +31,7 @@ from jdiff.binary.links import (
 from jdiff.binary.model import Model
 from jdiff.binary.ranking import Ranking, rank
 from jdiff.binary.results.batch import Fits
+from jdiff.binary.results.evidence import Evidence
 from jdiff.binary.results.fit import Fit
 from jdiff.binary.results.storage import load
 from jdiff.binary.simulation import Simulation, simulate

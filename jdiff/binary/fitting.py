@@ -8,11 +8,12 @@ from jdiff.binary.keys import Keys
 from jdiff.binary.model import Model
 from jdiff.binary.results.batch import Fits
 from jdiff.binary.results.fit import Fit
-from jdiff.binary.sampling.run import Progress, Settings, sample
-from jdiff.binary.sampling.warmup import Sampler
+from jdiff.binary.sampling.run import Progress, sample
+from jdiff.binary.sampling.settings import Sampler, Settings
 from jdiff.binary.series import Series, lay_out
 from jdiff.errors import InputError
 from jdiff.precision import in_float64, is_traced
+from jdiff.progress import progress as progress_bar
 
 
 @in_float64
@@ -52,7 +53,7 @@ def fit(
     if is_traced((model, y, trials, offset, key)):
         raise InputError("fit cannot be traced. Inside jit or vmap, run BinaryGibbs with MCMC.")
     series = lay_out(model, y, trials, offset, times)
-    with _bar(progress, "Sampling") as update:
+    with progress_bar("Sampling", shown=progress) as update:
         return fit_series(series, settings, Keys(key), update)
 
 
@@ -94,12 +95,12 @@ def fit_many(
     for steps in sorted({series.steps for series in laid_out.values()}, reverse=True):
         padded[steps] = min((long for long in padded.values() if long <= 2 * steps), default=steps)
     seeds = dict(zip(names, keys(len(names)), strict=True))
-    with _bar(progress, "Fitting series") as update:
+    with progress_bar("Fitting series", shown=progress) as update:
         for done, (name, series) in enumerate(laid_out.items()):
             update(done, len(laid_out))
             with _noting(failures, name):
                 series = lay_out(*series.rows, padded_steps=padded[series.steps])
-                fits[name] = fit_series(series, options, Keys(seeds[name]), _silent)
+                fits[name] = fit_series(series, options, Keys(seeds[name]), lambda *_: None)
     return Fits(names, fits, failures)
 
 
@@ -125,18 +126,3 @@ def _noting(failures: dict, name: Any) -> Iterator[None]:
         yield
     except InputError as error:
         failures[name] = str(error)
-
-
-@contextmanager
-def _bar(shown: bool, description: str) -> Iterator[Progress]:
-    if not shown:
-        yield _silent
-        return
-    from jdiff.progress import progress
-
-    with progress(description) as update:
-        yield update
-
-
-def _silent(done: int, total: int) -> None:
-    pass

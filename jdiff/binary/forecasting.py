@@ -14,7 +14,6 @@ from jdiff.binary.components import Regression, Sum
 from jdiff.binary.components.regression import covariate_matrix, default_names
 from jdiff.binary.keys import Keys
 from jdiff.binary.model import Model
-from jdiff.binary.noise import standard_normal
 from jdiff.binary.observations import checked_trials, observe
 from jdiff.binary.priors import Values
 from jdiff.binary.results.summaries import DEFAULT_MASS, Band, band
@@ -22,6 +21,7 @@ from jdiff.binary.sampling.store import Draws
 from jdiff.binary.series import Series
 from jdiff.binary.target import Target
 from jdiff.errors import InputError
+from jdiff.numerics.noise import standard_normal
 from jdiff.precision import in_float64
 from jdiff.programs import program
 from jdiff.report import Report, Table

@@ -19,8 +19,8 @@ from jdiff.binary.gaussian.algebra import dot
 from jdiff.binary.gaussian.smoother import kalman_predict
 from jdiff.binary.gaussian.system import Sites, System
 from jdiff.binary.links import AbstractLink
-from jdiff.binary.noise import open_uniform, standard_normal
 from jdiff.binary.observations import Observations
+from jdiff.numerics.noise import open_uniform, standard_normal
 
 WIDEST_VARIANCE = 0.15
 _NODES, _REACH = np.linspace(0, 1, 28), 6.0

@@ -21,15 +21,16 @@ from jdiff.binary.blocks import (
     WhitenedParameters,
 )
 from jdiff.binary.blocks.base import Chain, Context
+from jdiff.binary.capture import capture
 from jdiff.binary.gaussian.information import condition
 from jdiff.binary.laplace.approximation import Approximation, propose, whiten
 from jdiff.binary.laplace.propagation import rough_sites
 from jdiff.binary.laplace.tuning import approximate
 from jdiff.binary.links import AbstractScaleMixtureLink
-from jdiff.binary.noise import standard_normal
 from jdiff.binary.priors import Values
-from jdiff.binary.target import Position, Target, capture
+from jdiff.binary.target import Position, Target
 from jdiff.errors import InputError
+from jdiff.numerics.noise import standard_normal
 
 Blocks = tuple[AbstractBlock, ...]
 AUGMENTATION: Blocks = (

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from jdiff.binary.evidence import Evidence, log_evidence
+from jdiff.binary.evidence import log_evidence
 from jdiff.binary.fitting import fit
 from jdiff.binary.fragility.evidence import ranking_fragility
 from jdiff.binary.keys import Keys
 from jdiff.binary.model import Model
+from jdiff.binary.results.evidence import Evidence
 from jdiff.binary.results.fit import Fit
 from jdiff.errors import InputError
 from jdiff.report import Report, Table

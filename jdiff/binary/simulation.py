@@ -9,12 +9,12 @@ from jaxtyping import Array
 
 from jdiff.binary.keys import Keys
 from jdiff.binary.model import Model
-from jdiff.binary.noise import standard_normal
 from jdiff.binary.observations import checked_trials
 from jdiff.binary.priors import Values
 from jdiff.binary.series import MAX_STEPS, lay_out
 from jdiff.binary.target import Position, Target
 from jdiff.errors import InputError
+from jdiff.numerics.noise import standard_normal
 from jdiff.precision import in_float64
 
 MAX_SIMULATED_VALUES = 200_000_000

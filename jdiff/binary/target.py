@@ -1,7 +1,6 @@
 """A model together with its data: everything that a sampler asks about the posterior."""
 
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import equinox as eqx
@@ -11,13 +10,13 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro.distributions.transforms import biject_to
-from numpyro.primitives import Messenger, apply_stack
 
+from jdiff.binary.capture import is_captured
 from jdiff.binary.gaussian.system import System, Trajectory
 from jdiff.binary.links import AbstractLink
 from jdiff.binary.observations import Observations
-from jdiff.binary.priors import Values, pack_priors, unpack_priors
-from jdiff.errors import InputError
+from jdiff.binary.packing import pack_priors, unpack_priors
+from jdiff.binary.priors import Values
 
 if TYPE_CHECKING:
     from jdiff.binary.model import Model
@@ -121,7 +120,7 @@ class Target(eqx.Module):
 
     def declare(self, observed: bool = True) -> Any:
         """The NumPyro model function. It returns y."""
-        if observed and apply_stack(_offer(self)).get("taken"):
+        if observed and is_captured(self):
             return self.data.successes
         values = {
             name: numpyro.sample(name, prior.to_event())
@@ -148,33 +147,3 @@ class Target(eqx.Module):
 @jax.jit
 def _outline(target: Target) -> System:
     return target.system(target.constrain(jnp.zeros(target.parameter_count))[0])
-
-
-def capture(model: Callable, args: tuple, kwargs: dict | None) -> Target:
-    """The target that a NumPyro model function declares, given whatever else it samples."""
-    handler = _Capture()
-    with handler:
-        model(*args, **(kwargs or {}))
-    if len(handler.targets) != 1:
-        raise InputError("The model function must call exactly one jdiff.binary.Model, with y.")
-    return handler.targets[0]
-
-
-def _offer(target: Target) -> dict[str, Any]:
-    return {"type": "binary_target", "value": target}
-
-
-class _Capture(Messenger):
-    def __init__(self) -> None:
-        super().__init__()
-        self.targets: list[Target] = []
-
-    def process_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] == "binary_target":
-            self.targets.append(msg["value"])
-            msg["taken"] = True
-        elif msg["type"] == "sample" and msg["value"] is None:
-            raise InputError(
-                f"BinaryGibbs does not sample {msg['name']!r}. Give that site to another block "
-                "of numpyro.infer.Gibbs."
-            )

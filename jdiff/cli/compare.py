@@ -5,9 +5,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
-from jdiff.cli.flags import By, File, Json, Time, with_read_options
+from jdiff.cli.flags import By, File, Json, Time, option, switch, with_read_options
 from jdiff.cli.output import note, print_json, show
 from jdiff.cli.runtime import configure_jax
 from jdiff.cli.sensitivity import Bound, Sensitivity, parse_bounds
@@ -20,61 +18,60 @@ Clock = enum.StrEnum("Clock", ["elapsed", "observations"])
 _FIGURE_FORMATS = (".png", ".pdf", ".svg")
 
 
-def _option(metavar: str, text: str, *flags: str) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=text, show_default=False)
-
-
 @with_read_options
 def compare(
     file: File,
     time: Time = None,
     value: Annotated[
-        list[str] | None, _option("COL", "A column of values; repeatable.", "--value")
+        list[str] | None, option("--value", "COL", "A column of values; repeatable.")
     ] = None,
     by: By = None,
     log: Annotated[
         bool,
-        typer.Option(
-            "--log", help="Compare the natural logs; --sigma and --level are then in logs too."
-        ),
+        switch("--log", "Compare the natural logs; --sigma and --level are then in logs too."),
     ] = False,
     plain: Annotated[
-        bool, typer.Option("--plain", help="Assume clean data, with no noise or momentum.")
+        bool, switch("--plain", "Assume clean data, with no noise or momentum.")
     ] = False,
     alpha: Annotated[
-        float | None, _option("A", "Fix the rate of reversion, ln 2 / half-life.")
+        float | None, option("--alpha", "A", "Fix the rate of reversion, ln 2 / half-life.")
     ] = None,
-    sigma: Annotated[float | None, _option("S", "Fix the size of the shocks.")] = None,
-    level: Annotated[float | None, _option("L", "Fix the level, at the first time.")] = None,
+    sigma: Annotated[float | None, option("--sigma", "S", "Fix the size of the shocks.")] = None,
+    level: Annotated[
+        float | None, option("--level", "L", "Fix the level, at the first time.")
+    ] = None,
     half_life: Annotated[
         tuple[float, float] | None,
-        _option("LOW HIGH", "The half-lives to consider; days for dates."),
+        option("--half-life", "LOW HIGH", "The half-lives to consider; days for dates."),
     ] = None,
     model: Annotated[
         list[str] | None,
-        _option(
+        option(
+            "--model",
             "NAME[=WEIGHT]",
             "brownian, drift, mean_reverting or stationary, with a prior weight; repeatable.",
         ),
     ] = None,
-    method: Annotated[
-        Method | None, typer.Option(help="How to weigh a trend.", show_default=False)
-    ] = None,
+    method: Annotated[Method | None, option("--method", None, "How to weigh a trend.")] = None,
     prior: Annotated[
         tuple[float, float] | None,
-        _option("MEAN SD", "The conventional method's prior for the drift."),
+        option("--prior", "MEAN SD", "The conventional method's prior for the drift."),
     ] = None,
     clock: Annotated[
         Clock | None,
-        typer.Option(help="What counts as time when it is uneven.", show_default=False),
+        option("--clock", None, "What counts as time when it is uneven."),
     ] = None,
-    rolling: Annotated[int | None, _option("N", "Also compare each run of N values.")] = None,
+    rolling: Annotated[
+        int | None, option("--rolling", "N", "Also compare each run of N values.")
+    ] = None,
     sensitivity: Sensitivity = False,
     bound: Bound = None,
     csv: Annotated[
-        Path | None, _option("FILE", "Write the results, or the rolling ones, as CSV.")
+        Path | None, option("--csv", "FILE", "Write the results, or the rolling ones, as CSV.")
     ] = None,
-    plot: Annotated[Path | None, _option("FILE", "Save the figure as PNG, PDF or SVG.")] = None,
+    plot: Annotated[
+        Path | None, option("--plot", "FILE", "Save the figure as PNG, PDF or SVG.")
+    ] = None,
     as_json: Json = False,
     *,
     read_options: ReadOptions,
@@ -92,9 +89,10 @@ def compare(
     many = by is not None or len(data.series) > 1
     if many and rolling is not None:
         raise InputError("--rolling takes one series. Choose it with --value, and leave out --by.")
-    values = {each.name: _logs(each, data) if log else each.values for each in data.series}
+    data = data.in_logs() if log else data
+    values = {each.name: each.values for each in data.series}
     times = {each.name: each.times for each in data.series}
-    (note if as_json else show)(data.description + ("\nCompared as natural logs." * log) + "\n")
+    (note if as_json else show)(data.description + "\n")
 
     configure_jax()
     from jdiff.diffusion.comparison import api
@@ -143,15 +141,6 @@ def _check_outputs(file: str, csv: Path | None, plot: Path | None) -> None:
             raise InputError(f"There is no folder {quoted(path.parent)}.")
         if path.exists() and os.path.exists(file) and path.samefile(file):
             raise InputError(f"{quoted(path)} is the input file. Write to another name.")
-
-
-def _logs(series: Any, data: Any) -> Any:
-    import numpy as np
-
-    if (wrong := np.flatnonzero(series.values <= 0)).size:
-        where, value = data.where(series.rows[wrong[0]]), series.values[wrong[0]]
-        raise InputError(f"{where}: --log needs positive values, but this one is {value:g}.")
-    return np.log(series.values)
 
 
 def _report(result: Any, windows: Any, fragile: dict, as_json: bool, csv: Path | None) -> None:

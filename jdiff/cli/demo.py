@@ -74,4 +74,11 @@ def _seattle() -> Any:
 def _sweep() -> Any:
     from jdiff import studies
 
-    return studies.demo()
+    config = {
+        "kind": "diffusion",
+        "title": "Evidence for mean reversion, on paths that do revert",
+        "replicates": 1000,
+        "grid": {"T": [10, 20, 50, 100, 200], "step": 0.1, "alpha": [0.05, 0.2, 0.8], "theta": 0.5},
+        "summary": {"above": 0},
+    }
+    return studies.load(config).run()

@@ -1,11 +1,11 @@
 """`jdiff fit`: its flags."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from jdiff.cli.flags import By, File, Json, Time, with_read_options
+from jdiff.cli.flags import By, File, Json, Time, option, switch, with_read_options
 from jdiff.cli.runtime import configure_jax, fuse_larger_loops
 from jdiff.cli.sensitivity import Bound, Sensitivity, parse_bounds
 from jdiff.errors import InputError
@@ -14,79 +14,71 @@ from jdiff.tables import ReadOptions
 NOT_CONVERGED = 3
 
 
-def _flag(name: str, metavar: str, text: str, **limits: Any) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, show_default=False, **limits)
-
-
-def _switch(name: str, text: str) -> Any:
-    return typer.Option(name, help=text)
-
-
 @with_read_options
 def fit(
     file: File,
     time: Time = None,
-    y: Annotated[str | None, _flag("--y", "COL", "The column of outcomes or counts.")] = None,
-    trials: Annotated[str | None, _flag("--trials", "COL", "The column of trials.")] = None,
-    x: Annotated[list[str] | None, _flag("--x", "COL", "A covariate; repeatable.")] = None,
+    y: Annotated[str | None, option("--y", "COL", "The column of outcomes or counts.")] = None,
+    trials: Annotated[str | None, option("--trials", "COL", "The column of trials.")] = None,
+    x: Annotated[list[str] | None, option("--x", "COL", "A covariate; repeatable.")] = None,
     offset: Annotated[
-        str | None, _flag("--offset", "COL", "A known part of the predictor.")
+        str | None, option("--offset", "COL", "A known part of the predictor.")
     ] = None,
     success: Annotated[
-        str | None, _flag("--success", "TEXT", "The outcome that counts as 1.")
+        str | None, option("--success", "TEXT", "The outcome that counts as 1.")
     ] = None,
     by: By = None,
     link: Annotated[
         list[str] | None,
-        _flag(
+        option(
             "--link",
             "L",
             "probit (default), logit, t, slash or variance-gamma; t:4 fixes its nu. "
             "Repeat it to rank links by their evidence.",
         ),
     ] = None,
-    nu: Annotated[float | None, _flag("--nu", "N", "Fix nu, which is otherwise learned.")] = None,
+    nu: Annotated[float | None, option("--nu", "N", "Fix nu, which is otherwise learned.")] = None,
     trend: Annotated[
-        str, _flag("--trend", "T", "level (default), linear, smooth, ar1 or none.")
+        str, option("--trend", "T", "level (default), linear, smooth, ar1 or none.")
     ] = "level",
     seasonal: Annotated[
-        list[float] | None, _flag("--seasonal", "STEPS", "A seasonal period; repeatable.", min=2)
+        list[float] | None, option("--seasonal", "STEPS", "A seasonal period; repeatable.", min=2)
     ] = None,
     harmonics: Annotated[
-        int | None, _flag("--harmonics", "K", "Waves in each period (3).", min=1)
+        int | None, option("--harmonics", "K", "Waves in each period (3).", min=1)
     ] = None,
-    drifting: Annotated[bool, _switch("--drifting", "Let the seasonal pattern change.")] = False,
-    varying: Annotated[bool, _switch("--varying", "Let the covariates' effects change.")] = False,
+    drifting: Annotated[bool, switch("--drifting", "Let the seasonal pattern change.")] = False,
+    varying: Annotated[bool, switch("--varying", "Let the covariates' effects change.")] = False,
     forecast: Annotated[
         int | None,
-        _flag(
+        option(
             "--forecast",
             "H",
             "Forecast H steps past the last outcome. Later rows give their covariates and trials.",
             min=1,
         ),
     ] = None,
-    evidence: Annotated[bool, _switch("--evidence", "Give the log marginal likelihood.")] = False,
+    evidence: Annotated[bool, switch("--evidence", "Give the log marginal likelihood.")] = False,
     one_step: Annotated[
-        bool, _switch("--one-step", "Give filtered and one-step-ahead probabilities, with scores.")
+        bool, switch("--one-step", "Give filtered and one-step-ahead probabilities, with scores.")
     ] = False,
     sensitivity: Sensitivity = False,
     bound: Bound = None,
     draws: Annotated[
-        int | None, _flag("--draws", "N", "Draws a chain; by default, until convergence.", min=1)
+        int | None, option("--draws", "N", "Draws a chain; by default, until convergence.", min=1)
     ] = None,
-    chains: Annotated[int, _flag("--chains", "N", "The number of chains (4).", min=1)] = 4,
-    ess: Annotated[int, _flag("--ess", "N", "The smallest ESS to stop at (400).", min=1)] = 400,
+    chains: Annotated[int, option("--chains", "N", "The number of chains (4).", min=1)] = 4,
+    ess: Annotated[int, option("--ess", "N", "The smallest ESS to stop at (400).", min=1)] = 400,
     max_draws: Annotated[
-        int | None, _flag("--max-draws", "N", "The budget of draws a chain.", min=4)
+        int | None, option("--max-draws", "N", "The budget of draws a chain.", min=4)
     ] = None,
     sampler: Annotated[
-        str, _flag("--sampler", "S", "auto (default), joint, hamiltonian or augmentation.")
+        str, option("--sampler", "S", "auto (default), joint, hamiltonian or augmentation.")
     ] = "auto",
-    seed: Annotated[int, _flag("--seed", "S", "The random seed (0).", min=0)] = 0,
+    seed: Annotated[int, option("--seed", "S", "The random seed (0).", min=0)] = 0,
     as_json: Json = False,
     out: Annotated[
-        Path | None, _flag("--out", "DIR", "Save the draws, a table and a figure.")
+        Path | None, option("--out", "DIR", "Save the draws, a table and a figure.")
     ] = None,
     *,
     read_options: ReadOptions,

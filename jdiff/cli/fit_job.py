@@ -73,9 +73,9 @@ class Job:
 
     def _each_link(self) -> Outcome:
         (series,) = self.reading.series
-        rows = self._fitted_rows(series)
-        data, future = _data(series, rows), self._future(series, rows)
-        models = {name: self._model(series, rows, link) for name, link in self.links.items()}
+        past = series.to_fit(with_future=not self.horizon)
+        data, future = past.outcomes, self._future(series, past)
+        models = {name: self._model(len(past.rows), past.x, x) for name, x in self.links.items()}
         if len(models) == 1:
             ((name, model),) = models.items()
             fit = binary.fit(model, **data, key=self.seed, **self.settings)
@@ -93,10 +93,10 @@ class Job:
         models, data, futures, failures = {}, {}, {}, {}
         for series in self.reading.series:
             try:
-                rows = self._fitted_rows(series)
-                futures[series.name] = self._future(series, rows)
-                models[series.name] = self._model(series, rows, link)
-                data[series.name] = _data(series, rows)
+                past = series.to_fit(with_future=not self.horizon)
+                futures[series.name] = self._future(series, past)
+                models[series.name] = self._model(len(past.rows), past.x, link)
+                data[series.name] = past.outcomes
             except InputError as error:
                 failures[series.name] = str(error)
         columns: Any = {
@@ -114,35 +114,18 @@ class Job:
         }
         return Outcome(analyses, fits)
 
-    def _model(self, series: Series, rows: np.ndarray, link: binary.AbstractLink) -> binary.Model:
-        x = None if series.x is None else series.x[rows]
-        return preset_model(len(rows), link, x=x, x_names=self.reading.x_columns, **self.structure)
+    def _model(self, rows: int, x: Any, link: binary.AbstractLink) -> binary.Model:
+        return preset_model(rows, link, x=x, x_names=self.reading.x_columns, **self.structure)
 
-    def _fitted_rows(self, series: Series) -> np.ndarray:
-        """The rows whose predictor is known, but for those that are to be forecast."""
-        if np.isnan(series.values).all():
-            raise InputError("Every outcome is missing, so there is nothing to fit.")
-        known = _predictor_known(series)
-        if self.horizon:
-            known[len(known) - series.future_rows :] = False
-        rows = np.flatnonzero(known)
-        whole, kept = regular_grid(series.times), regular_grid(series.times[rows])
-        if not np.array_equal(whole.positions[rows] - whole.positions[rows[0]], kept.positions):
-            raise InputError(
-                f"The rows step by {whole.step}, but those with covariates by {kept.step}. "
-                "Fill in the covariates, or remove the empty rows."
-            )
-        return rows
-
-    def _future(self, series: Series, rows: np.ndarray) -> dict[str, Any]:
+    def _future(self, series: Series, past: Series) -> dict[str, Any]:
         """The covariates, trials and offset of the steps to forecast."""
         if self.horizon is None:
             return {}
         grid = regular_grid(series.times)
-        steps = grid.positions[rows[-1]] + 1 + np.arange(self.horizon)
+        steps = grid.positions[series.rows == past.rows[-1]] + 1 + np.arange(self.horizon)
         at = np.searchsorted(grid.positions, steps).clip(max=len(series.values) - 1)
         present = grid.positions[at] == steps
-        lacking = ~(present & _predictor_known(series)[at])
+        lacking = ~(present & series.has_predictor[at])
         if lacking.any() and (series.x is not None or series.offset is not None):
             raise InputError(
                 f"To forecast {counted(self.horizon, 'step')}, add a row for "
@@ -152,9 +135,9 @@ class Job:
         future: dict[str, Any] = {"x": None if series.x is None else series.x[at]}
         if series.offset is not None:
             future["offset"] = series.offset[at]
-        if series.trials is not None:
+        if series.trials is not None and past.trials is not None:
             given = present & ~np.isnan(series.trials[at])
-            future["trials"] = np.where(given, series.trials[at], series.trials[rows[-1]])
+            future["trials"] = np.where(given, series.trials[at], past.trials[-1])
         return future
 
     def _analyse(
@@ -168,13 +151,7 @@ class Job:
         forecast = predictions = None
         if self.horizon is not None:
             # The same preset over the future rows has their covariates, intercept included.
-            ahead = preset_model(
-                self.horizon,
-                fit.model.link,
-                x=future["x"],
-                x_names=self.reading.x_columns,
-                **self.structure,
-            )
+            ahead = self._model(self.horizon, future["x"], fit.model.link)
             x = [part.x for part in ahead.components if isinstance(part, binary.Regression)]
             forecast = fit.forecast(
                 self.horizon, **future | {"x": x[0] if len(x) == 1 else x or None}
@@ -185,14 +162,3 @@ class Job:
             predictions = binary.predict_one_step(fit.model, **data, key=self.seed)
         sensitivity = fit.sensitivity() if self.sensitivity else None
         return Analysis(link, fit, forecast, evidence, predictions, sensitivity)
-
-
-def _predictor_known(series: Series) -> np.ndarray:
-    columns = [column for column in (series.x, series.offset) if column is not None]
-    return ~np.isnan(np.column_stack([np.zeros(len(series.values)), *columns])).any(1)
-
-
-def _data(series: Series, rows: np.ndarray) -> dict[str, Any]:
-    columns = {"y": series.values, "trials": series.trials, "offset": series.offset}
-    picked = {name: None if column is None else column[rows] for name, column in columns.items()}
-    return picked | {"times": series.times[rows]}

@@ -1,4 +1,4 @@
-"""The arguments that `compare` and `fit` share."""
+"""How flags are declared, and those that `compare` and `fit` share."""
 
 import functools
 import inspect
@@ -10,8 +10,13 @@ import typer
 from jdiff.tables.options import ReadOptions
 
 
-def _option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, show_default=False)
+def option(flag: str, metavar: str | None, text: str, **limits: Any) -> Any:
+    """A flag that takes a value. Its text gives the default, if that needs saying."""
+    return typer.Option(flag, metavar=metavar, help=text, show_default=False, **limits)
+
+
+def switch(flag: str, text: str) -> Any:
+    return typer.Option(flag, help=text)
 
 
 File = Annotated[
@@ -19,10 +24,10 @@ File = Annotated[
     typer.Argument(metavar="FILE", help="A CSV, TSV, Parquet or xlsx file; - is standard input."),
 ]
 Time = Annotated[
-    str | None, _option("--time", "COL", "The column of times; 'none' takes the rows in order.")
+    str | None, option("--time", "COL", "The column of times; 'none' takes the rows in order.")
 ]
-By = Annotated[str | None, _option("--by", "COL", "The column that tells several series apart.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+By = Annotated[str | None, option("--by", "COL", "The column that tells several series apart.")]
+Json = Annotated[bool, switch("--json", "Print one JSON document and nothing else.")]
 
 _READ_FLAGS = [
     ("sep", str, "CHAR", "The character between cells, or tab or space."),
@@ -50,13 +55,13 @@ def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
     own = inspect.signature(command, eval_str=True).parameters.values()
     parameters = [parameter for parameter in own if parameter.name != "read_options"]
     for name, kind, metavar, text in _READ_FLAGS:
-        option = _option("--" + name.replace("_", "-"), metavar, text)
+        flag = option("--" + name.replace("_", "-"), metavar, text)
         parameters.append(
             inspect.Parameter(
                 name,
                 inspect.Parameter.KEYWORD_ONLY,
                 default=None,
-                annotation=Annotated[kind | None, option],  # type: ignore[operator]
+                annotation=Annotated[kind | None, flag],  # type: ignore[operator]
             )
         )
     with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

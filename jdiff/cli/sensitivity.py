@@ -2,21 +2,19 @@
 
 from typing import Annotated
 
-import typer
-
+from jdiff.cli.flags import option, switch
 from jdiff.errors import InputError
 from jdiff.text import quoted
 
 Sensitivity = Annotated[
-    bool, typer.Option("--sensitivity", help="Show how fragile the answer is to each assumption.")
+    bool, switch("--sensitivity", "Show how fragile the answer is to each assumption.")
 ]
 Bound = Annotated[
     list[str] | None,
-    typer.Option(
+    option(
         "--bound",
-        metavar="NAME=LOW:HIGH",
-        help="Search this far for a flip of the verdict; repeatable. Implies --sensitivity.",
-        show_default=False,
+        "NAME=LOW:HIGH",
+        "Search this far for a flip of the verdict; repeatable. Implies --sensitivity.",
     ),
 ]
 

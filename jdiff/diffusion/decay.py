@@ -1,12 +1,13 @@
 """Exponential decay over one step, in forms that keep their digits and gradients near α = 0."""
 
-import functools
 import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
+
+from jdiff.numerics.elementary import horner
 
 _SERIES_BELOW = 0.1
 _SERIES = [(-1) ** k / math.factorial(k + 2) for k in reversed(range(10))]
@@ -25,7 +26,7 @@ def mean_decay(x: ArrayLike) -> MeanDecay:
     small = x < _SERIES_BELOW
     # Each branch gets an input that is safe for it, or the unused one spoils the gradient.
     near, far = jnp.where(small, x, 0), jnp.where(small, 1, x)
-    lost = near * functools.reduce(lambda total, term: total * near + term, _SERIES)
+    lost = near * horner(_SERIES, near)
     kept = -jnp.expm1(-far) / far
     return MeanDecay(jnp.where(small, 1 - lost, kept), jnp.where(small, lost, 1 - kept))
 

@@ -3,10 +3,12 @@
 This layer knows no model. `Comparison`, `Fit` and `Ranking` reach it through `.sensitivity()`.
 """
 
-from jdiff.sensitivity.derivatives import Local, expected, local, with_gradients
+from jdiff.sensitivity.derivatives import Local, expected, local
 from jdiff.sensitivity.fragility import Fragility, Influence
-from jdiff.sensitivity.maximum import Maximum, argmax, maximise
+from jdiff.sensitivity.implicit import argmax
+from jdiff.sensitivity.maximum import Maximum, maximise
 from jdiff.sensitivity.posterior import Estimated, PowerScaling, covariance, power_scale
+from jdiff.sensitivity.swept import with_gradients
 from jdiff.sensitivity.tipping import Tipping, tipping_point
 
 __all__ = [

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 from pydantic import model_validator
 
 from jdiff.diffusion import Normal
+from jdiff.diffusion.reduced import Method, Pair, ReducedPath, training_sample
 from jdiff.errors import InputError
-from jdiff.studies.evidence import Evidence, Method, Pair, training_sample
 from jdiff.studies.study import Table
 from jdiff.studies.values import Positive, Real, choices, listed, numbers
 
@@ -43,8 +43,8 @@ class FactorGrid(Table):
 
 
 def log_bayes_factors(
-    evidence: Evidence, *, method: Any, pair: Any, b: Any, prior_mean: Any, prior_sd: Any
+    reduced: ReducedPath, *, method: Any, pair: Any, b: Any, prior_mean: Any, prior_sd: Any
 ) -> Any:
     """The factors for one cell of a `FactorGrid`."""
     prior = Normal(0.0 if prior_mean is None else prior_mean, prior_sd)
-    return evidence.log_bayes_factors(method.tolist(), pair.tolist(), b, prior)
+    return reduced.log_bayes_factors(method.tolist(), pair.tolist(), b, prior)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jdiff.atomic import write_atomically
 from jdiff.report import Report, Table
-from jdiff.sweep.store import write_atomically
 from jdiff.text import counted, write_csv
 
 if TYPE_CHECKING:

@@ -6,11 +6,13 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import PrivateAttr, ValidationInfo, model_validator
 
+from jdiff import datasets
 from jdiff.errors import InputError
 from jdiff.studies.study import Table
 from jdiff.studies.values import listed
-from jdiff.tables import ReadOptions
+from jdiff.tables import ReadOptions, Series, read_outcomes, read_values
 from jdiff.text import quoted
+from jdiff.timeaxis import elapsed
 
 
 class Source(Table):
@@ -38,11 +40,24 @@ class Source(Table):
         return self._folder / Path(str(self.file)).expanduser()
 
 
-class Series(NamedTuple):
-    """A series as read: `times` may be dates, and `values` may hold NaN."""
+class Loaded(NamedTuple):
+    """Series by name, with a description of what was read."""
 
-    times: Any
-    values: np.ndarray
+    series: dict[str, Series]
+    description: str = ""
+    x_names: tuple[str, ...] = ()
+
+    def arrays(self) -> list[Any]:
+        """All that a result depends on, so that those of other data are never resumed."""
+        arrays: list[Any] = [list(self.series)]
+        for each in self.series.values():
+            columns = elapsed(each.times).values, each.values, each.trials, each.offset, each.x
+            arrays += [column for column in columns if column is not None]
+        return arrays
+
+
+def _embedded(name: str, times: Any, values: Any, trials: Any = None) -> Loaded:
+    return Loaded({name: Series(name, times, values, np.arange(len(values)), trials)})
 
 
 class ValueSource(Source):
@@ -52,36 +67,14 @@ class ValueSource(Source):
     value: str | list[str] | None = None
     log: bool = False
 
-    def load(self) -> tuple[dict[str, Series], str]:
-        """The series by name, and a description of what was read."""
+    def load(self) -> Loaded:
         if self.dataset:
-            from jdiff import datasets
-
             data = getattr(datasets, self.dataset)()
-            return {self.dataset: self._series(data.index, data.to_numpy())}, ""
-        from jdiff.tables import read_values
-
+            values = data.to_numpy()
+            return _embedded(self.dataset, data.index, np.log(values) if self.log else values)
         read = read_values(self.path, self.time, listed(self.value), self.by, options=self.read)
-        for series in read.series if self.log else ():
-            if (wrong := np.flatnonzero(series.values <= 0)).size:
-                raise InputError(
-                    f"{read.where(series.rows[wrong[0]])}: `log` needs values above 0."
-                )
-        return {str(s.name): self._series(s.times, s.values) for s in read.series}, read.description
-
-    def _series(self, times: Any, values: np.ndarray) -> Series:
-        return Series(times, np.log(values) if self.log else values)
-
-
-class Outcomes(NamedTuple):
-    """A binary or binomial series as read. Every row has its covariates and its offset."""
-
-    times: Any
-    y: np.ndarray
-    trials: np.ndarray | None = None
-    offset: np.ndarray | None = None
-    x: np.ndarray | None = None
-    x_names: tuple[str, ...] = ()
+        read = read.in_logs() if self.log else read
+        return Loaded({series.name: series for series in read.series}, read.description)
 
 
 class OutcomeSource(Source):
@@ -94,24 +87,11 @@ class OutcomeSource(Source):
     offset: str | None = None
     success: str | None = None
 
-    def load(self) -> tuple[dict[str, Outcomes], str]:
-        """The series by name, and a description of what was read."""
+    def load(self) -> Loaded:
         if self.dataset:
-            from jdiff import datasets
-
             data = getattr(datasets, self.dataset)()
-            rain = Outcomes(data.index.to_numpy(), data["y"].to_numpy(), data["n"].to_numpy())
-            return {self.dataset: rain}, ""
-        from jdiff.tables import read_outcomes
-
+            return _embedded(self.dataset, data.index.to_numpy(), *data[["y", "n"]].to_numpy().T)
         columns = self.model_dump(include={"time", "y", "trials", "offset", "by", "success"})
         read = read_outcomes(self.path, x=listed(self.x), options=self.read, **columns)
-        outcomes = {}
-        for series in read.series:
-            fields = series.times, series.values, series.trials, series.offset, series.x
-            # The reader lets only a row without an outcome lack these.
-            predictors = [series.rows, *(field for field in fields[3:] if field is not None)]
-            known = ~np.isnan(np.column_stack(predictors)).any(axis=1)
-            picked: Any = (None if field is None else field[known] for field in fields)
-            outcomes[str(series.name)] = Outcomes(*picked)._replace(x_names=tuple(read.x_columns))
-        return outcomes, read.description
+        named = {series.name: series for series in read.series}
+        return Loaded(named, read.description, tuple(read.x_columns))

@@ -201,7 +201,7 @@ class Study(Table, ABC):
         self, function: Any, grid: Mapping[str, Any], statics: Collection[str], options: Any
     ) -> tuple[Callable[..., Any], dict[str, Any]]:
         """`function` with each output's derivatives beside it, and the dimensions of all."""
-        from jdiff.sensitivity.derivatives import gradient_name, with_gradients
+        from jdiff.sensitivity.swept import gradient_name, with_gradients
 
         # T is rounded to whole steps, so nothing follows it smoothly.
         numeric = [name for name, v in grid.items() if all(type(x) is float for x in listed(v))]

@@ -7,7 +7,7 @@ import json
 import math
 import platform
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -195,11 +195,10 @@ class Sweep:
             chunks = executors.on_cluster(self._evaluator, plan, missing, scheduler)
         left = plan.chunks - len(finished)
         title = f"{left:,} of {plan.chunks:,} chunks" if finished else counted(left, "chunk")
-        with closing(chunks), progress_bar(title, left) if progress else nullcontext() as update:
+        with closing(chunks), progress_bar(title, left, shown=progress) as update:
             for done, (index, parts) in enumerate(chunks, start=1):
                 keep(index, parts)
-                if update:
-                    update(done)
+                update(done)
 
     def _label(self, collector: Collector, scheduler: Any) -> "xr.Dataset":
         results = collector.dataset(self.axes, self._dims, self._replicated)

@@ -3,7 +3,6 @@
 import dataclasses
 import io
 import json
-import os
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jdiff.atomic import write_atomically, write_netcdf
 from jdiff.errors import InputError
 from jdiff.sweep.grid import Plan
 from jdiff.sweep.parts import Parts
@@ -21,19 +21,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT_VERSION = 1
-
-
-def write_atomically(path: Path, content: bytes | memoryview) -> None:
-    """Replace a file in one step, once its content is on the disk."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 class Store:
@@ -109,10 +96,7 @@ class Store:
         return parts
 
     def save_results(self, results: "xr.Dataset") -> None:
-        # HDF5 does not recover from a full disk, so it writes to memory.
-        buffer = io.BytesIO()
-        results.to_netcdf(buffer, engine="h5netcdf")  # type: ignore[call-overload]
-        write_atomically(self.results, buffer.getbuffer())
+        write_netcdf(self.results, results)
 
     def load_results(self) -> "xr.Dataset":
         import xarray as xr

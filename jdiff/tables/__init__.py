@@ -1,12 +1,12 @@
 """Users' files: one reader for `compare`, `fit` and configs.
 
-`files` and `delimited` turn bytes into cells, `header` finds the table among them, `choice` picks
-its columns, `numbers` and `dates` parse those, and `series` sorts and groups the rows.
+`files` turns bytes into cells, `header` finds the table among them, `choice` picks its
+columns, `numbers` and `dates` parse those, and `series` sorts and groups the rows.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from jdiff.lazy import on_first_use
 from jdiff.tables.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -15,11 +15,8 @@ if TYPE_CHECKING:
 
 __all__ = ["ReadOptions", "Reading", "Series", "read_outcomes", "read_values"]
 
-_HOMES = {"Reading": "reading", "Series": "reading", "read_outcomes": "read", "read_values": "read"}
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that `jdiff --help` does not pay for pandas."""
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# So that `jdiff --help` does not pay for pandas.
+__getattr__ = on_first_use(
+    __name__,
+    {"Reading": "reading", "Series": "reading", "read_outcomes": "read", "read_values": "read"},
+)

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jdiff.errors import InputError
-from jdiff.tables.cells import TRUTH, Cells, Kind, bare_name, is_time_name, listed, name_key
+from jdiff.tables.cells import Cells
+from jdiff.tables.kinds import TRUTH, Kind, bare_name, is_time_name, name_key
 from jdiff.tables.numbers import parse_numbers
-from jdiff.text import quoted
+from jdiff.text import quoted, quoted_list
 
 _VALUE_NAMES = {"value", "values", "obsvalue", "close", "adjclose", "closelast"}
 _OUTCOME_NAMES = {"y", "outcome", "outcomes", "success", "successes", "response"}
@@ -46,7 +47,8 @@ class Chooser:
         if not found:
             raise InputError(
                 f"{self.cells.source} has no column {quoted(name)} for {flag}. "
-                f"Its columns are {listed(names, 30)}. If they are not, give --header-row or --sep."
+                f"Its columns are {quoted_list(names, 30)}. "
+                "If they are not, give --header-row or --sep."
             )
         if len(found) > 1:
             raise InputError(
@@ -191,13 +193,13 @@ class Chooser:
         names = self.cells.names
         if not found:
             return InputError(
-                f"{self.cells.source}: none of the columns {listed(names)} seems to hold {what}. "
-                f"Name one with {flag}, or check --sep and --header-row."
+                f"{self.cells.source}: none of the columns {quoted_list(names)} seems to hold "
+                f"{what}. Name one with {flag}, or check --sep and --header-row."
             )
         every = ", or take them all with --value all" if flag == "--value" else ""
         return InputError(
-            f"{self.cells.source}: any of {listed([names[column] for column in found])} could hold "
-            f"{what}. Choose with {flag}{every}."
+            f"{self.cells.source}: any of {quoted_list([names[column] for column in found])} "
+            f"could hold {what}. Choose with {flag}{every}."
         )
 
     def _are_one_clock(self, columns: list[int]) -> bool:

@@ -10,7 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jdiff.tables.cells import MONTHS, Cells, mask
+from jdiff.tables.cells import Cells, mask
+from jdiff.tables.kinds import MONTHS
 
 MONTH_NAME = f"(?:{'|'.join(MONTHS)})[a-z]*"
 NOT_A_TIME = (

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from jdiff.errors import InputError
-from jdiff.tables.cells import Cells, kind_of, text_columns
+from jdiff.tables.cells import Cells, text_columns
+from jdiff.tables.kinds import kind_of
 from jdiff.tables.limits import check_size
 from jdiff.tables.options import ReadOptions
 

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jdiff.errors import InputError
-from jdiff.tables.cells import Cells, Kind, is_bare, is_time_name, kind_of, mask, usual_kind
+from jdiff.tables.cells import Cells, is_bare, mask
+from jdiff.tables.kinds import Kind, is_time_name, kind_of, usual_kind
 from jdiff.text import quoted
 
 _TOP_ROWS = 400

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jdiff.errors import InputError
-from jdiff.tables.cells import SYMBOLS, TRUTH, Cells, is_text, listed, mask, name_key
-from jdiff.text import quoted
+from jdiff.tables.cells import Cells, is_text, mask
+from jdiff.tables.kinds import SYMBOLS, TRUTH, name_key
+from jdiff.text import quoted, quoted_list
 
 _SPACES = " '’\u00a0\u2009\u202f"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -61,9 +62,9 @@ def parse_successes(cells: Cells, column: int, success: str) -> np.ndarray:
     if not hits:
         raise InputError(
             f"{cells.source}: --success {quoted(success)} is not in the column "
-            f"{quoted(cells.names[column])}, which holds {listed(labels)}."
+            f"{quoted(cells.names[column])}, which holds {quoted_list(labels)}."
         )
-    cells.notes.append(f"1 is {quoted(success)}" + f", 0 is {listed(others)}" * bool(others))
+    cells.notes.append(f"1 is {quoted(success)}" + f", 0 is {quoted_list(others)}" * bool(others))
     return np.where(mask(text.is_null()), np.nan, mask(pc.is_in(text, pa.array(hits))))
 
 

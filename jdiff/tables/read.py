@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from jdiff.errors import InputError
-from jdiff.tables.cells import Cells, is_text, listed, mask
+from jdiff.tables.cells import Cells, is_text, mask
 from jdiff.tables.choice import Chooser
 from jdiff.tables.files import read_cells
 from jdiff.tables.numbers import parse_numbers, parse_successes
 from jdiff.tables.options import ReadOptions
 from jdiff.tables.reading import Reading, Series
 from jdiff.tables.series import Arrangement, arrange
-from jdiff.text import counted, quoted
+from jdiff.text import counted, quoted, quoted_list
 from jdiff.timeaxis import describe_time
 
 Parts = dict[str, Sequence[int | None]]
@@ -179,7 +179,7 @@ def _reading(
     missing = np.isnan(np.array(values))
     if missing.all():
         names = named.get("value") or named["y"]
-        raise InputError(f"{cells.source} has no values in {listed(names)}.")
+        raise InputError(f"{cells.source} has no values in {quoted_list(names)}.")
     return Reading(
         source=cells.source,
         series=series,

@@ -1,14 +1,14 @@
 """What the reader returns: the series, and an account of what was read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from jdiff.errors import InputError
 from jdiff.report import Report
-from jdiff.tables.cells import listed
-from jdiff.text import counted
-from jdiff.timeaxis import Times
+from jdiff.text import counted, quoted_list
+from jdiff.timeaxis import Times, regular_grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,32 @@ class Series:
         known = ~np.isnan(self.values[::-1])
         return int(known.argmax()) if known.any() else len(known)
 
+    @property
+    def has_predictor(self) -> np.ndarray:
+        """Whether each row has all its covariates and its offset."""
+        columns = [column for column in (self.x, self.offset) if column is not None]
+        return ~np.isnan(np.column_stack([self.rows, *columns])).any(axis=1)
+
+    def to_fit(self, with_future: bool = True) -> "Series":
+        """The rows whose predictor is known. The others are gaps in time, which must stay so."""
+        if np.isnan(self.values).all():
+            raise InputError("Every outcome is missing, so there is nothing to fit.")
+        last = len(self.values) - (0 if with_future else self.future_rows)
+        rows = np.flatnonzero(self.has_predictor[:last])
+        whole, kept = regular_grid(self.times), regular_grid(self.times[rows])
+        if not np.array_equal(whole.positions[rows] - whole.positions[rows[0]], kept.positions):
+            raise InputError(
+                f"The rows step by {whole.step}, but those with covariates by {kept.step}. "
+                "Fill in the covariates, or remove the empty rows."
+            )
+        columns = {name: column for name, column in vars(self).items() if name != "name"}
+        return replace(self, **{n: c[rows] for n, c in columns.items() if c is not None})
+
+    @property
+    def outcomes(self) -> dict[str, Any]:
+        """The data arguments of `fit`."""
+        return {"y": self.values, "trials": self.trials, "offset": self.offset, "times": self.times}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reading(Report):
@@ -58,18 +84,20 @@ class Reading(Report):
     notes: list[str]
 
     @property
-    def time_column(self) -> str | None:
-        """The name of the column of times, if there is one."""
-        return self.columns["time"][0] if "time" in self.columns else None
-
-    @property
     def x_columns(self) -> list[str]:
         """The covariates' names."""
         return self.columns.get("x", [])
 
-    def where(self, row: int) -> str:
-        """The start of a message about one of a series' `rows`."""
-        return f"{self.source}, row {row}"
+    def in_logs(self) -> "Reading":
+        """The same, with the natural log of each value."""
+        for series in self.series:
+            if (wrong := np.flatnonzero(series.values <= 0)).size:
+                raise InputError(
+                    f"{self.source}, row {series.rows[wrong[0]]}: logs need positive values, but "
+                    f"this one is {series.values[wrong[0]]:g}."
+                )
+        logs = [replace(series, values=np.log(series.values)) for series in self.series]
+        return replace(self, series=logs, notes=[*self.notes, "the values are taken in logs"])
 
     @property
     def description(self) -> str:
@@ -80,18 +108,14 @@ class Reading(Report):
         span = (
             f"from {self.span[0]} to {self.span[1]}" if self.span else "in order (no time column)"
         )
-        parts = "; ".join(f"{part} {listed(names, 6)}" for part, names in self.columns.items())
+        parts = "; ".join(f"{part} {quoted_list(names, 6)}" for part, names in self.columns.items())
         if self.unused_columns:
-            parts += f"; not used: {listed(self.unused_columns, 6)}"
+            parts += f"; not used: {quoted_list(self.unused_columns, 6)}"
         lines = [
             f"Read {self.source}: {size} {span}, {self.rows_without_value:,} without a value.",
             f"Columns: {parts}.",
         ]
         return "\n".join([*lines, f"Notes: {'; '.join(self.notes)}."] if self.notes else lines)
-
-    def summary(self) -> dict[str, Any]:
-        """What was read, for a JSON document."""
-        return vars(self) | {"series": len(self.series)}
 
     def blocks(self) -> list[str]:
         return [self.description]

@@ -9,14 +9,8 @@ from numpy.typing import ArrayLike
 
 from jdiff.errors import InputError
 from jdiff.text import counted
-from jdiff.timeaxis.times import (
-    Times,
-    as_times,
-    describe_duration,
-    describe_time,
-    since_earliest,
-    ticks,
-)
+from jdiff.timeaxis.times import Times, as_times, since_earliest, ticks
+from jdiff.timeaxis.words import describe_duration, describe_time
 
 MAX_STEPS = 10_000_000
 # Irregular times lie on some grid too, if it is fine enough. It is then almost empty.
@@ -45,9 +39,9 @@ class Grid:
         """The number of steps from the first time to the last, both included."""
         return int(self.positions.max()) + 1
 
-    def labels(self, extra: int = 0) -> Times:
-        """The time of every step, and of `extra` further ones."""
-        return self.times_at(np.arange(self.size + extra))
+    def labels(self) -> Times:
+        """The time of every step."""
+        return self.times_at(np.arange(self.size))
 
     def future(self, steps: int) -> Times:
         """The times of the steps that follow the last."""

@@ -1,7 +1,5 @@
-"""Any kind of time as elapsed time in float64, and times and durations in words."""
+"""Any kind of time as elapsed time in float64."""
 
-import datetime
-import math
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,16 +13,6 @@ if TYPE_CHECKING:
 Times: TypeAlias = "np.ndarray | pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex"
 
 _PERIODS_A_YEAR = {"Y": 1, "Q": 4, "M": 12}
-_DAYS_A_YEAR = 365.25
-# Each unit in days, and how many of it there must be before a duration is told in it.
-_SPOKEN_UNITS = [
-    ("year", _DAYS_A_YEAR, 1),
-    ("month", _DAYS_A_YEAR / 12, 2),
-    ("day", 1, 1),
-    ("hour", 1 / 24, 1),
-    ("minute", 1 / 1440, 1),
-    ("second", 1 / 86400, 0),
-]
 
 
 class Elapsed(NamedTuple):
@@ -108,27 +96,3 @@ def elapsed(times: Any) -> Elapsed:
     values = np.full(numbers.shape, np.nan)
     values[known] = since_earliest(numbers[known]) / ticks_a_unit
     return Elapsed(values, unit)
-
-
-def describe_duration(length: float, unit: str | None) -> str:
-    """A length of elapsed time in words, such as "45 minutes" or "3.1 years"."""
-    length, name = float(length), "time unit"
-    if not math.isfinite(length):
-        return "unknown" if math.isnan(length) else "forever"
-    if unit is not None:
-        days = length * (_DAYS_A_YEAR if unit == "years" else 1)
-        name, size = next(
-            (name, size) for name, size, least in _SPOKEN_UNITS if abs(days) >= least * size
-        )
-        length = days / size
-    number = f"{length:,.0f}" if 100 <= abs(length) < 1e9 else f"{length:.3g}"
-    return f"{number} {name}{'' if number == '1' else 's'}"
-
-
-def describe_time(time: Any) -> str:
-    """One time as a person would write it: no midnight on a date, no ".0" on a whole number."""
-    if isinstance(time, np.datetime64):
-        time = as_times([time])[0]
-    if isinstance(time, datetime.datetime) and time == time and time.time() == datetime.time():
-        return time.date().isoformat()
-    return f"{time:.15g}" if isinstance(time, float) else str(time)

@@ -9,8 +9,8 @@ import pytest
 from jdiff import datasets
 from jdiff import diffusion as d
 from jdiff.errors import InputError
+from jdiff.numerics.streams import normal_at, stream
 from jdiff.studies import demo, load
-from jdiff.studies.normals import normal_at, stream
 from jdiff.sweep.grid import cell_key
 
 CONFIGS = Path(__file__).parents[2] / "configs"

@@ -46,7 +46,7 @@ def test_the_full_grid_and_its_future_are_recovered(step, full):
     grid = regular_grid(full[kept])
     assert_array_equal(grid.positions, kept)
     assert (grid.step, grid.size) == (step, SIZE - 3)
-    assert list(grid.labels(extra=3)) == list(full)
+    assert [*grid.labels(), *grid.future(3)] == list(full)
     assert list(grid.future(3)) == list(full[-3:])
 
 
@@ -66,7 +66,7 @@ def test_floats_with_rounding_noise(full, seed):
     grid = regular_grid(full[kept])
     assert_array_equal(grid.positions, kept)
     assert_array_equal(grid.labels()[kept], full[kept])
-    assert_allclose(grid.labels(3), full, rtol=0, atol=0.1 * (full[1] - full[0]))
+    assert_allclose(np.append(grid.labels(), grid.future(3)), full, rtol=0, atol=0.1 * (full[1] - full[0]))
 
 
 def test_a_gap_is_missing_time():

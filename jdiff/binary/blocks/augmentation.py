@@ -14,10 +14,10 @@ from jdiff.binary.gaussian.information import condition
 from jdiff.binary.gaussian.smoother import simulation_smoother
 from jdiff.binary.gaussian.system import Sites, System, Trajectory
 from jdiff.binary.links import AbstractScaleMixtureLink
-from jdiff.binary.noise import standard_normal
 from jdiff.binary.observations import Observations, padded_length
 from jdiff.binary.target import Target
 from jdiff.errors import InputError
+from jdiff.numerics.noise import standard_normal
 from jdiff.precision import is_traced
 
 MAX_AUGMENTED_TRIALS = 5_000_000

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jdiff.binary.gaussian.algebra import dot, matrix_root
-from jdiff.binary.noise import standard_normal
+from jdiff.numerics.noise import standard_normal
 
 CANDIDATES = 8
 TARGET_MOVE_RATE = 0.6

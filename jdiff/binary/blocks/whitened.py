@@ -14,8 +14,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jdiff.binary.blocks.base import AbstractBlock, Chain, Context, choose
 from jdiff.binary.laplace.approximation import Approximation, Whitened, colour, propose, whiten
-from jdiff.binary.noise import open_uniform, standard_normal
 from jdiff.binary.target import Target
+from jdiff.numerics.noise import open_uniform, standard_normal
 
 QUARTER_TURN = np.pi / 2
 MAX_KICKS = 48

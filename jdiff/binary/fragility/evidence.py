@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from jdiff.binary.evidence import sample_runs
+from jdiff.binary.annealing import sample_runs
 from jdiff.binary.evidence_gradient import KeptRuns, with_derivatives
 from jdiff.binary.fragility.numbers import (
     Number,

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from jdiff.binary.elementary import log1p_of_fraction
 from jdiff.binary.links.base import AbstractLink, as_float, compiled, with_slopes
+from jdiff.numerics.elementary import log1p_of_fraction
 
 
 def _tails(a: Array) -> tuple[Array, Array, Array, Array]:

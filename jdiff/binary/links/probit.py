@@ -8,7 +8,6 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 from scipy.special import erfcx
 
-from jdiff.binary.elementary import horner, log1p_of_fraction, stage
 from jdiff.binary.links.base import (
     AbstractScaleMixtureLink,
     as_float,
@@ -17,6 +16,7 @@ from jdiff.binary.links.base import (
     with_slopes,
 )
 from jdiff.binary.links.special import LOG_SQRT_2PI
+from jdiff.numerics.elementary import horner, log1p_of_fraction, stage
 
 _PIVOT = 5.0
 

@@ -4,9 +4,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from jdiff.binary.elementary import stage
 from jdiff.binary.links.special import exp_excess, reach
-from jdiff.binary.noise import open_uniform
+from jdiff.numerics.elementary import stage
+from jdiff.numerics.noise import open_uniform
 
 # Each round accepts over 70% of what is left, so only NaN arguments can meet this limit.
 _MOST_ROUNDS = 60

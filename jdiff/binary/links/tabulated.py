@@ -17,9 +17,9 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, ArrayLike, Float
 
-from jdiff.binary.elementary import horner, log_of_positive, stage
 from jdiff.binary.links.base import AbstractLink, as_float, compiled, magnitude
 from jdiff.binary.links.logit import Logit
+from jdiff.numerics.elementary import horner, log_of_positive, stage
 from jdiff.precision import in_float64
 
 # (nu, points in (0, 1), points from 1 up) -> the log odds at both sets of points, joined.

@@ -15,6 +15,7 @@ from jdiff.binary.observations import Observations, checked_trials
 from jdiff.binary.results import pointwise
 from jdiff.binary.results.printing import describe
 from jdiff.binary.results.summaries import DEFAULT_MASS, Band, Estimate, band
+from jdiff.binary.results.tails import TailInformation, tail_information
 from jdiff.binary.sampling.run import Run
 from jdiff.binary.series import Series
 from jdiff.errors import InputError
@@ -139,11 +140,11 @@ class Fit(Report):
         return estimates
 
     @cached_property
-    def nu_information(self) -> pointwise.TailInformation | None:
+    def nu_information(self) -> TailInformation | None:
         """How far the data moved ν from its prior, if it was learned."""
         if "nu" not in self.run.draws.constants:
             return None
-        return pointwise.tail_information(self.series.target, self.draws("nu"))
+        return tail_information(self.series.target, self.draws("nu"))
 
     @cached_property
     def log_likelihood(self) -> np.ndarray:

@@ -1,8 +1,8 @@
-"""What the draws say about single observations, and about ν."""
+"""What the draws say about single observations."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,16 +18,6 @@ from jdiff.programs import program
 
 OUTLIER_DRAWS = 256
 _VALUES_A_CALL = 2**20
-_GRID = np.linspace(-20, 20, 8001)
-
-
-class TailInformation(NamedTuple):
-    """How much the data said about ν: its prior's and its posterior's 90% interval, and the
-    Kullback-Leibler divergence between the two in bits, over ten bins of equal prior mass."""
-
-    prior: tuple[float, float]
-    posterior: tuple[float, float]
-    bits: float
 
 
 def log_likelihood(
@@ -49,20 +39,6 @@ def outlier_weights(
         seen = np.stack([data.successes, data.failures], 1) > 0
         weights = np.exp(np.where(seen, logs, np.inf).min(1))
     return np.where(data.trials > 0, weights, np.nan)
-
-
-@in_float64
-def tail_information(target: Target, draws: np.ndarray) -> TailInformation:
-    nus, log_density = map(np.asarray, _prior_on_grid(target))
-    mass = np.exp(log_density - np.nanmax(log_density))
-    mass = np.nan_to_num(mass) / np.nansum(mass)
-    cdf = np.cumsum(mass) - mass / 2
-    counts, _ = np.histogram(np.interp(draws, nus, cdf), 10, (0, 1))
-    shares = counts[counts > 0] / counts.sum()
-    low, high = np.interp([0.05, 0.95], cdf, nus)
-    lower, upper = np.quantile(draws, [0.05, 0.95])
-    bits = float(np.sum(shares * np.log2(10 * shares)))
-    return TailInformation((float(low), float(high)), (float(lower), float(upper)), bits)
 
 
 @in_float64
@@ -96,12 +72,3 @@ def _log_precisions(target: Target, values: Values, predictor: Array) -> Array:
         return jnp.log(link.relative_precision(margins, jnp.ones(margins.shape, bool)))
 
     return jax.vmap(one)(values, predictor)
-
-
-@program
-def _prior_on_grid(target: Target) -> tuple[Array, Array]:
-    place, _ = target.layout()["nu"]
-    values, log_prior = jax.vmap(target.constrain)(
-        jnp.zeros((len(_GRID), target.parameter_count)).at[:, place.start].set(_GRID)
-    )
-    return values["nu"], log_prior

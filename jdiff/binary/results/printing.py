@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jdiff.binary.sampling.run import R_HAT_LIMIT
+from jdiff.binary.sampling.convergence import R_HAT_LIMIT
 from jdiff.report import Table
 from jdiff.text import counted
 from jdiff.timeaxis import describe_time

@@ -1,19 +1,20 @@
 """A fit in a netCDF file: ArviZ's groups, and under `jdiff/` whatever else it takes to be whole."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from jdiff.atomic import write_netcdf
 from jdiff.binary.model import Model
 from jdiff.binary.observations import Observations
 from jdiff.binary.results.fit import Fit
 from jdiff.binary.results.model_text import model_from_text, model_to_text
-from jdiff.binary.results.pointwise import TailInformation
+from jdiff.binary.results.tails import TailInformation
+from jdiff.binary.sampling.convergence import Convergence
 from jdiff.binary.sampling.diagnostics import Diagnostics
-from jdiff.binary.sampling.run import Convergence, Run
+from jdiff.binary.sampling.run import Run
 from jdiff.binary.sampling.store import Draws
 from jdiff.binary.series import lay_out
 from jdiff.errors import InputError
@@ -54,12 +55,7 @@ def save(fit: Fit, path: Path) -> None:
         "nu_information": fit.nu_information,
     }
     tree.attrs = {"jdiff_fit_format": FORMAT_VERSION, "jdiff": json.dumps(about)}
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        tree.to_netcdf(partial, engine="h5netcdf")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_netcdf(path, tree)
 
 
 @in_float64

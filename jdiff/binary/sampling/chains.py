@@ -40,6 +40,9 @@ class Chains:
         self._arguments = self._target, blocks, np.int64(series.steps - 1)
         self._sweeps = sweeps
 
+    def __len__(self) -> int:
+        return len(self._states)
+
     def adapt(self, on: bool, approximation: Approximation | None = None) -> None:
         """Start adaptation afresh, or stop it; and swap in a better parameter map, if given."""
         changes: dict[str, Any] = {"sweeps": np.int64(0), "warmup": np.int64(2**62 * on)}
@@ -68,7 +71,7 @@ class Chains:
                 paths = {name: path[:, self.series.shown] for name, path in chunk.paths.items()}
                 receive(chain, first, chunk._replace(paths=paths), parameters)
 
-        map_on_threads(run, range(len(self._states)), on_interrupt=stop.set)
+        map_on_threads(run, range(len(self)), on_interrupt=stop.set)
 
 
 class _Recording(BinaryGibbs):

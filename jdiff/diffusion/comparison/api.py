@@ -16,7 +16,7 @@ from jdiff.diffusion.comparison.result import Comparison
 from jdiff.diffusion.comparison.series import Observations
 from jdiff.diffusion.likelihood import Normal
 from jdiff.errors import InputError
-from jdiff.precision import is_traced
+from jdiff.precision import is_staged, is_traced
 from jdiff.sealed import call_in_float64
 from jdiff.timeaxis import elapsed
 
@@ -85,14 +85,10 @@ def compare(
         clock=clock,
         **{name: _number(name, x) for name, x in assumed.items() if x is not None},
     )
-    if any(isinstance(x, jax.core.Tracer) for x in (values, times)) or _under_trace(assumptions):
+    traced = any(isinstance(x, jax.core.Tracer) for x in (values, times))
+    if traced or is_traced(assumptions) or is_staged():
         return _compare_traced(values, times, assumptions)
     return Comparison.of(gather(values, times), assumptions)
-
-
-def _under_trace(assumptions: Assumptions) -> bool:
-    """Under jit even constants are traced, and nothing can be brought back to the host."""
-    return is_traced((assumptions, jax.lax.stop_gradient(np.float32(0))))
 
 
 def _pair(name: str, pair: Any) -> Any:

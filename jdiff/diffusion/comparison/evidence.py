@@ -1,7 +1,6 @@
 """The comparison itself, as one JAX function of the data and the assumptions."""
 
 import functools
-import math
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +9,6 @@ import numpy as np
 from jax.scipy.special import gammaln
 from jaxtyping import Array
 
-from jdiff.diffusion.comparison import blemishes, marginals
 from jdiff.diffusion.comparison.assumptions import (
     BLEMISHES,
     CLOCKS,
@@ -18,10 +16,9 @@ from jdiff.diffusion.comparison.assumptions import (
     MODELS,
     Assumptions,
 )
-from jdiff.diffusion.comparison.marginals import FAR_WIDTHS, Known
+from jdiff.diffusion.comparison.integrands import Problem, pose, reverting_table, walk_table
 from jdiff.diffusion.comparison.quadrature import Integrals, Rule, integrate
-from jdiff.diffusion.comparison.series import Observations, Series
-from jdiff.diffusion.likelihood import Normal
+from jdiff.diffusion.comparison.series import Observations
 from jdiff.diffusion.training import TrainingFactors, log_training_factor
 from jdiff.errors import InputError
 
@@ -72,17 +69,6 @@ class Evidence(NamedTuple):
     posterior: Posterior | None
 
 
-class _Problem(NamedTuple):
-    """A series and the assumptions, in the series' units."""
-
-    series: Series
-    products: Any
-    known: Known
-    log_half_lives: Array
-    training: Any  # τ, b or the prior, as the method needs
-    blemish: Any = None
-
-
 def weigh(data: Observations, assumptions: Assumptions, *, detailed: bool = False) -> Evidence:
     """Weigh the models on one series. It works under jit, vmap and grad, and needs float64.
 
@@ -129,7 +115,7 @@ def _weigh_on_clock(
     data: Observations, assumptions: Assumptions, detailed: bool, by_observation: Any
 ) -> tuple[Evidence, Array]:
     """The evidence, and the log density of the data by which the clocks are compared."""
-    problem = _pose(data, assumptions, by_observation)
+    problem = pose(data, assumptions, by_observation)
     series = problem.series
     start_weights, reach = _starts(problem, assumptions)
     weights = _blemish_weights(data, assumptions)
@@ -180,30 +166,7 @@ def _weigh_on_clock(
     return evidence, log_total + walk_totals[0] - series.count * jnp.log(series.scale)
 
 
-def _pose(data: Observations, assumptions: Assumptions, by_observation: Any) -> _Problem:
-    series = Series.of(data, by_observation)
-    scale, step, given = series.scale, series.step, assumptions
-    sigma = None if given.sigma is None else given.sigma * jnp.sqrt(step) / scale
-    level = None if given.level is None else (given.level - data.values[0]) / scale
-    shortest, longest = given.shortest_half_life, given.longest_half_life
-    if given.alpha is not None:
-        shortest = longest = math.log(2) / given.alpha
-    if shortest is None:
-        shortest = jnp.where(by_observation, step, data.median_step) / 4
-    half_lives = jnp.stack([shortest, data.duration if longest is None else longest])
-
-    training = 1.0 if given.training_time is None else given.training_time / step
-    if given.prior is not None:
-        training = Normal(given.prior.loc * step / scale, given.prior.scale * step / scale)
-    elif given.method == "fractional":
-        unknowns = 2 if sigma is None else 1
-        training = unknowns * training / series.count if given.b is None else given.b
-    products = blemishes.clean_products(series, jnp.ones(1)) if series.times is None else None
-    known = Known(series.count, series.trend, sigma, level)
-    return _Problem(series, products, known, jnp.log(half_lives / step), training)
-
-
-def _starts(problem: _Problem, assumptions: Assumptions) -> tuple[Array, Array]:
+def _starts(problem: Problem, assumptions: Assumptions) -> tuple[Array, Array]:
     """Each start's prior weight, and the share of the half-life range in which it is allowed."""
     if assumptions.plain or assumptions.level is not None:
         return jnp.ones(1), jnp.ones(1)
@@ -244,7 +207,7 @@ def _mix(log_values: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def _integrate_all(
-    problem: _Problem,
+    problem: Problem,
     assumptions: Assumptions,
     detailed: bool,
     weights: Array,
@@ -254,8 +217,8 @@ def _integrate_all(
     """The integrals of the two walks and of the two reverting models, under each blemish."""
     trains = assumptions.method != "intrinsic" or assumptions.sigma is None
     walk_groups = 2 + trains + (assumptions.method == "fractional")
-    walk_table = functools.partial(_walk_table, assumptions.method, detailed)
-    reverting_table = functools.partial(_reverting_table, len(reach) > 1, detailed)
+    of_walks = functools.partial(walk_table, assumptions.method, detailed)
+    of_reverting = functools.partial(reverting_table, len(reach) > 1, detailed)
     one_rate = _SINGLE if assumptions.plain else _ONE_RATE
     rule = (_PLAIN if assumptions.plain else _MIXED) if assumptions.alpha is None else one_rate
     smooth = _SMOOTH_TAIL * problem.series.count
@@ -266,8 +229,8 @@ def _integrate_all(
         log_weights = [log_weight[None], log_weight + jnp.log(start_weights / reach)]
         log_weights = jax.lax.stop_gradient(log_weights)
         found = (
-            integrate(walk_table, one_rate, posed, jnp.ones(1), log_weights[0], rests[0], smooth),
-            integrate(reverting_table, rule, posed, reach, log_weights[1], rests[1], smooth),
+            integrate(of_walks, one_rate, posed, jnp.ones(1), log_weights[0], rests[0], smooth),
+            integrate(of_reverting, rule, posed, reach, log_weights[1], rests[1], smooth),
         )
         rests = [
             jnp.maximum(rest, (each.log_value - each.error + log_weight).max(axis=1))
@@ -282,60 +245,8 @@ def _integrate_all(
     return jax.lax.scan(add, rests, (np.arange(len(BLEMISHES)), weights))[1]
 
 
-def _sums(problem: _Problem, alpha: Array, positions: Array) -> blemishes.Sums:
-    return blemishes.blemished_sums(
-        problem.blemish, problem.series, alpha, positions[:, None], problem.products
-    )
-
-
-def _stack(channels: list[Any]) -> Array:
-    return jnp.stack(jnp.broadcast_arrays(*channels), axis=-3)
-
-
-def _walk_table(
-    method: str, detailed: bool, problem: _Problem, positions: Array, _: Array
-) -> Array:
-    """Groups: no drift, a flat drift, then the marginals that the method's correction needs."""
-    known, training = problem.known, problem.training
-    fit = marginals.walk_fit(_sums(problem, jnp.zeros(1), positions), known)
-    logs = [marginals.log_fractional_marginal(fit, drifts, known, 1.0) for drifts in (False, True)]
-    if method == "fractional":
-        logs += [marginals.log_fractional_marginal(fit, d, known, training) for d in (False, True)]
-    elif method == "conventional":
-        logs.append(marginals.log_conventional_marginal(fit, known, training))
-    elif known.sigma is None:
-        logs.append(marginals.log_intrinsic_marginal(fit, known, training))
-    rest = [marginals.describe(fit, drifts, 1.0) if detailed else [] for drifts in (False, True)]
-    return jnp.stack([_stack([log, *rest[min(i, 1)]]) for i, log in enumerate(logs)])[:, None]
-
-
-def _reverting_table(
-    far_start: bool, detailed: bool, problem: _Problem, positions: Array, places: Array
-) -> Array:
-    """Groups: no drift, a flat drift. Parts: the stationary start, and a far one."""
-    shortest, longest = problem.log_half_lives
-    alpha = math.log(2) * jnp.exp(-shortest - places * (longest - shortest))
-    widths = np.array([1.0, *(FAR_WIDTHS if far_start else ())])[:, None, None]
-    fit = marginals.reverting_fit(_sums(problem, alpha, positions), alpha, widths, problem.known)
-    groups = []
-    for drifts in (False, True):
-        exponent, volume = marginals.flat_marginal(fit, drifts, problem.known)
-        others = marginals.describe(fit, drifts, alpha) if detailed else []
-        others = [jnp.broadcast_to(x, exponent.shape) for x in others]
-        starts = [[exponent[0] - 0.5 * jnp.log(volume[0]), *(x[0] for x in others)]]
-        if far_start:
-            highest = jax.lax.stop_gradient(functools.reduce(jnp.maximum, exponent[1:]))
-            terms = jnp.exp(exponent[1:] - highest) / jnp.sqrt(volume[1:])
-            total = sum(terms)
-            averages = (sum(terms * x[1:]) / total for x in others)
-            starts.append([highest + jnp.log(total / len(FAR_WIDTHS)), *averages])
-        table = jnp.stack([_stack(channels) for channels in starts])
-        groups.append(table)
-    return jnp.stack(groups)
-
-
-def _log_drift_factor(problem: _Problem, assumptions: Assumptions, totals: Array) -> Array:
-    """`drift` against `brownian`, from the totals of `_walk_table`'s groups."""
+def _log_drift_factor(problem: Problem, assumptions: Assumptions, totals: Array) -> Array:
+    """`drift` against `brownian`, from the totals of `walk_table`'s groups."""
     count, trend, sigma, _ = problem.known
     if assumptions.method == "fractional":
         factor = totals[1] - totals[0] + totals[2] - totals[3]
@@ -353,7 +264,7 @@ def _log_drift_factor(problem: _Problem, assumptions: Assumptions, totals: Array
 
 
 def _status(
-    data: Observations, problem: _Problem, assumptions: Assumptions, log_factors: Array
+    data: Observations, problem: Problem, assumptions: Assumptions, log_factors: Array
 ) -> Array:
     straight = problem.series.scale <= data.resolution
     shortest, longest = problem.log_half_lives

@@ -11,11 +11,12 @@ from jdiff.diffusion.checks import require_choice
 from jdiff.diffusion.comparison import curves, wording
 from jdiff.diffusion.comparison.assumptions import BLEMISHES, CLOCKS, Assumptions
 from jdiff.diffusion.comparison.batches import MOST_DETAILED, join, weigh_in_chunks
+from jdiff.diffusion.comparison.best_alpha import fit_alpha
 from jdiff.diffusion.comparison.estimates import HOMES, Interval, estimate
 from jdiff.diffusion.comparison.evidence import STATUSES, Evidence, spell_out
+from jdiff.diffusion.comparison.fragility import fragility
 from jdiff.diffusion.comparison.panel import Panel
 from jdiff.diffusion.comparison.series import Observations
-from jdiff.diffusion.fragility import fit_alpha, fragility
 from jdiff.errors import InputError
 from jdiff.precision import in_float64
 from jdiff.report import Report, Table
@@ -66,7 +67,7 @@ class Comparison(Report):
     @in_float64
     def of(panel: Panel, assumptions: Assumptions) -> "Comparison":
         if panel.is_single and panel.collect("count")[0] < 3:
-            raise InputError(_no_answer(STATUSES[1]))
+            raise InputError(wording.no_answer(STATUSES[1]))
         detailed = len(panel.names) <= MOST_DETAILED
         evidence = join(weigh_in_chunks(panel, assumptions, detailed=detailed))
         result = Comparison(panel, assumptions, evidence)
@@ -77,7 +78,7 @@ class Comparison(Report):
     def require_answer(self) -> None:
         """Raise an `InputError` if any series has no answer."""
         if code := self._evidence.status.max():
-            raise InputError(_no_answer(STATUSES[code]))
+            raise InputError(wording.no_answer(STATUSES[code]))
 
     def _each(self, numbers: Any) -> Any:
         return numbers[0].item() if self._panel.is_single else numbers
@@ -122,7 +123,7 @@ class Comparison(Report):
         evidence, models = self._evidence, self.assumptions.models
         rows = np.transpose([evidence.probability[name] for name in models]).tolist()
         lines = [
-            _no_answer(STATUSES[code])
+            wording.no_answer(STATUSES[code])
             if code
             else wording.verdict(dict(zip(models, row, strict=True)))
             for code, row in zip(evidence.status, rows, strict=True)
@@ -298,8 +299,9 @@ class Comparison(Report):
         )
 
     def blocks(self) -> list[str | Table]:
+        rough = wording.roughness(self._evidence, self._panel.is_single)
         if not self._panel.is_single:
-            return [self._overview(), *self._roughness()]
+            return [wording.overview(self, self._panel.collect("count") + 1), *rough]
         if self.status != "ok":
             return [self.verdict]
         times, (sheet,) = self.times(), self._alone.sheets
@@ -311,41 +313,5 @@ class Comparison(Report):
             wording.KEY,
             wording.estimate_table(self.estimates(), self.unit, sheet.data.duration[0]),
             wording.findings(self, irregular=not sheet.regular[0]),
-            *self._roughness(),
+            *rough,
         ]
-
-    def _roughness(self) -> list[str]:
-        """A warning, if an error is large beside the best model's lead over the next."""
-        evidence = self._evidence
-        second, best = np.sort(list(evidence.log_bayes_factor.values()), axis=0)[-2:]
-        rough = evidence.error > np.maximum(0.5, 0.1 * (best - second))
-        if not rough.any():
-            return []
-        which = "" if self._panel.is_single else f" for {rough.sum():,} series"
-        size = f"{evidence.error[rough].max():.2g}"
-        return [f"The integration was rough{which}: the log factors may be off by up to {size}."]
-
-    def _overview(self) -> Table:
-        models, counts = self.assumptions.models, self._panel.collect("count") + 1
-        shown = range(len(self)) if len(self) <= 40 else [*range(20), *range(-20, 0)]
-        rows: list[Any] = [[]] * len(self)
-        for place in shown:
-            chances = {name: float(self.probability[name][place]) for name in models}
-            verdict = self.status[place]
-            if verdict == "ok":
-                verdict = wording.short_verdict(chances)
-            percents = map(wording.percent, chances.values())
-            rows[place] = [str(self.names[place]), counts[place], *percents, verdict]
-        return Table(["series", "values", *models, "verdict"], rows, "Probability of each model")
-
-
-def _no_answer(status: str) -> str:
-    causes = {
-        STATUSES[1]: "the series has fewer than 4 points",
-        STATUSES[2]: "the series is constant",
-        STATUSES[3]: "the series is an exact line",
-        STATUSES[4]: "the shortest half-life is not below the longest",
-        STATUSES[5]: "the training fraction is above 1, or too small to learn sigma from",
-        STATUSES[6]: "the computation overflowed; check the units of the options",
-    }
-    return f"No answer: {causes[status]}."

@@ -4,7 +4,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from jdiff.diffusion.comparison.estimates import HOMES, Interval
+from jdiff.diffusion.comparison.evidence import STATUSES, Evidence
 from jdiff.report import Table
 from jdiff.timeaxis import describe_duration, describe_time
 
@@ -150,3 +153,39 @@ def findings(result: Any, irregular: bool) -> str:
     elif irregular:
         lines.append("The times are uneven. Change is counted by elapsed time, not by observation.")
     return "\n".join(lines)
+
+
+def no_answer(status: str) -> str:
+    causes = {
+        STATUSES[1]: "the series has fewer than 4 points",
+        STATUSES[2]: "the series is constant",
+        STATUSES[3]: "the series is an exact line",
+        STATUSES[4]: "the shortest half-life is not below the longest",
+        STATUSES[5]: "the training fraction is above 1, or too small to learn sigma from",
+        STATUSES[6]: "the computation overflowed; check the units of the options",
+    }
+    return f"No answer: {causes[status]}."
+
+
+def roughness(evidence: Evidence, is_single: bool) -> list[str]:
+    """A warning, if an error is large beside the best model's lead over the next."""
+    second, best = np.sort(list(evidence.log_bayes_factor.values()), axis=0)[-2:]
+    rough = evidence.error > np.maximum(0.5, 0.1 * (best - second))
+    if not rough.any():
+        return []
+    which = "" if is_single else f" for {rough.sum():,} series"
+    size = f"{evidence.error[rough].max():.2g}"
+    return [f"The integration was rough{which}: the log factors may be off by up to {size}."]
+
+
+def overview(result: Any, counts: np.ndarray) -> Table:
+    """A row for each of many series. Only the rows that a table shows are put into words."""
+    models, half = result.assumptions.models, Table.max_rows // 2
+    rows: list[Any] = [[]] * len(result)
+    for place in range(len(result)) if len(result) <= 2 * half else range(-half, half):
+        chances = {name: float(result.probability[name][place]) for name in models}
+        status = result.status[place]
+        words = short_verdict(chances) if status == "ok" else status
+        percents = map(percent, chances.values())
+        rows[place] = [str(result.names[place]), counts[place], *percents, words]
+    return Table(["series", "values", *models, "verdict"], rows, "Probability of each model")

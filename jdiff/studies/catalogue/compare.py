@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal
 
 from jdiff.diffusion import compare
 from jdiff.errors import InputError
-from jdiff.studies.sources import Series, ValueSource
+from jdiff.studies.sources import ValueSource
 from jdiff.studies.study import Study, Table
 from jdiff.studies.values import Positive, Real, choices, numbers
 from jdiff.sweep import Sweep
-from jdiff.timeaxis import elapsed
+from jdiff.tables import Series
 
 MODELS = ["drift", "mean_reverting", "stationary", "brownian"]
 
@@ -54,16 +54,15 @@ plain = true      # false allows for noise, momentum and other blemishes
         return "probability"
 
     def build(self) -> Sweep:
-        series, source = self.data.load()
-        arrays = [array for s in series.values() for array in (elapsed(s.times).values, s.values)]
+        loaded = self.data.load()
         return self.sweep_over(
             _cell,
-            {"series": series} | dict(self.grid),
+            {"series": loaded.series} | dict(self.grid),
             vectorize=False,
             dims={"probability": ["model"], "log_bayes_factor": ["model"]},
             coords={"model": MODELS},
-            data=[list(series), *arrays],
-            source=source,
+            data=loaded.arrays(),
+            source=loaded.description,
         )
 
 

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from pydantic import model_validator
 
+from jdiff.diffusion.reduced import ReducedPath
+from jdiff.diffusion.streaming import StreamedPath, Truth
 from jdiff.errors import InputError
-from jdiff.studies.evidence import Evidence
 from jdiff.studies.factor_grid import FactorGrid, log_bayes_factors
-from jdiff.studies.paths import StreamedPath, Truth
 from jdiff.studies.study import Replicates, Study
 from jdiff.studies.values import Positive, Real, choices, listed
 from jdiff.sweep import Sweep
@@ -138,7 +138,7 @@ def _cell(
     rate = alpha * (truth == TRUTHS.index("mean_reverting"))
     drift = theta * (truth != TRUTHS.index("brownian"))
     path = StreamedPath(key, Truth(rate, drift, sigma, x0, step), counts, trainings, assumed)
-    evidence = Evidence(
+    reduced = ReducedPath(
         likelihoods={"drift": path.likelihood(0.0), "mean_reverting": path.likelihood(assumed)},
         log_cfi={training: path.log_cfi(training) for training in trainings},
         duration=counts * step,
@@ -148,18 +148,18 @@ def _cell(
 
     def by_model(name: str, model: str) -> Any:
         if name.startswith("log_marginal"):
-            return getattr(evidence, name)(model)
-        local = evidence.likelihoods[model].about(drift)
+            return getattr(reduced, name)(model)
+        local = reduced.likelihoods[model].about(drift)
         # (2.3) with v = 1.
         return local.score if name == "score" else local.score / jnp.sqrt(local.information) - 0.5
 
     def output(name: str) -> Any:
         if name == "log_bayes_factor":
-            return log_bayes_factors(evidence, b=b[:, None] if np.ndim(b) else b, **factor)
+            return log_bayes_factors(reduced, b=b[:, None] if np.ndim(b) else b, **factor)
         if name in _BY_MODEL:
             return jnp.stack([by_model(name, model) for model in MODELS])
         if name.startswith("log_cfi_"):
-            return evidence.log_cfi[name.removeprefix("log_cfi_")]
+            return reduced.log_cfi[name.removeprefix("log_cfi_")]
         last, earlier = sigma * path.sums.last_w, sigma * path.sums.earlier_w
         return last if name == "w_sample" else jnp.where(counts >= 5, last * earlier, jnp.nan)
 

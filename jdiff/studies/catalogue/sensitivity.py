@@ -5,25 +5,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from jdiff import binary, diffusion
 from jdiff.errors import InputError
 from jdiff.report import Table as Shown
-from jdiff.sensitivity import Fragility, Local, Maximum
-from jdiff.studies.catalogue.binary import Links, Sampler, model_of
+from jdiff.studies.binary_cell import check_shocks, model_of
+from jdiff.studies.catalogue.binary import Links, Sampler
+from jdiff.studies.report_variables import variables_of
 from jdiff.studies.result import StudyResult
-from jdiff.studies.sources import OutcomeSource, ValueSource
+from jdiff.studies.sources import Loaded, OutcomeSource, ValueSource
 from jdiff.studies.study import Replicates, Study, Table
 from jdiff.studies.values import listed
 from jdiff.sweep import Sweep
-from jdiff.timeaxis import elapsed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-Variables = dict[str, tuple[tuple[str, ...], Any]]
 
 
 class Verdict(Table):
@@ -147,8 +144,7 @@ training_time = [0.1, 10]
         for name in self.model_dump(exclude_defaults=True).keys() & needs.keys():
             if not needs[name][0]:
                 raise InputError(f"`{name}` needs {needs[name][1]}.")
-        if self.fit.sd is not None and self.fit.sd_prior is not None:
-            raise InputError("Give `sd` to fix it or `sd_prior` to learn it, not both.")
+        check_shocks(self.fit.sd, self.fit.sd_prior)
         if ranks and self.verdict.quantity not in (None, "log_bayes_factor"):
             raise InputError("The verdict between links is their log Bayes factor.")
         return self
@@ -159,55 +155,56 @@ training_time = [0.1, 10]
 
     def build(self) -> Sweep:
         """Without labels, which are known only once the analysis has run."""
-        return self._sweep(lambda: _variables(self._analyse())[0], {}, {})
+        return self._sweep(lambda: variables_of(self._analyse())[0], {}, {})
 
     def run(
         self, *, out: str | Path | None = None, scheduler: Any = None, progress: bool = False
     ) -> StudyResult:
         """The analysis takes seconds, so it runs here, and a sweep only labels and stores it."""
         reports = self._analyse()
-        variables, coords = _variables(reports)
+        variables, coords = variables_of(reports)
         dims = {name: axes for name, (axes, _) in variables.items()}
         dataset = self._sweep(lambda: variables, dims, coords).run(out=out)
         return SensitivityResult(self, dataset, reports)
 
     def _sweep(self, variables: Any, dims: dict[str, Any], coords: dict[str, Any]) -> Sweep:
-        name, series, source = self._series
-        arrays = [] if series is None else [elapsed(series.times).values, *series[1:5]]
+        loaded = self._loaded
         return self.sweep_over(
             lambda series: {name: values for name, (_, values) in variables().items()},
-            {"series": {name: 0}},
+            {"series": dict.fromkeys(loaded.series or ["design"], 0)},
             vectorize=False,
             dims=dims,
             coords=coords,
-            data=[array for array in arrays if array is not None],
-            source=source,
+            data=loaded.arrays(),
+            source=loaded.description,
         )
 
     @functools.cached_property
-    def _series(self) -> tuple[str, Any, str]:
+    def _loaded(self) -> Loaded:
         if (table := self.data or self.outcomes) is None:
-            return "design", None, ""
-        found, source = table.load()
-        if len(found) != 1:
-            raise InputError(f"A sensitivity study takes one series, not {len(found)}.")
-        return *next(iter(found.items())), source
+            return Loaded({})
+        loaded = table.load()
+        if len(loaded.series) != 1:
+            raise InputError(f"A sensitivity study takes one series, not {len(loaded.series)}.")
+        return loaded
 
     def _analyse(self) -> list[Any]:
         """The main report, then any others."""
-        series, question = self._series[1], self.verdict.model_dump(exclude_none=True)
         if self.design is not None:
             return [diffusion.design_sensitivity(**dict(self.design), key=self.seed)]
+        (series,) = self._loaded.series.values()
+        question = self.verdict.model_dump(exclude_none=True)
         if self.data is not None:
             options = self.compare.model_dump(exclude_none=True, exclude={"fit_alpha"})
             result = diffusion.compare(series.values, series.times, **options)
             fitted = [result.fit_alpha()] if self.compare.fit_alpha else []
             return [result.sensitivity(self.bounds, **question), *fitted]
 
+        series = series.to_fit()
         structure = self.fit.model_dump(exclude={"link", "maximise"})
+        structure["x_names"] = self._loaded.x_names
         models = {x: model_of(series, link=x, nu=None, **structure) for x in listed(self.fit.link)}
-        data = {"trials": series.trials, "offset": series.offset, "times": series.times}
-        data |= {"y": series.y, "key": self.seed}
+        data = series.outcomes | {"key": self.seed}
         reports: list[Any] = []
         if len(models) == 1:
             fit = binary.fit(next(iter(models.values())), **data, **dict(self.sampler))
@@ -220,53 +217,6 @@ training_time = [0.1, 10]
         if self.fit.maximise:
             reports.append(binary.maximise_evidence(fit.model, **data, wrt=self.fit.maximise))
         return reports
-
-
-def _variables(reports: list[Any]) -> tuple[Variables, dict[str, Any]]:
-    """The reports' numbers with their dimensions, and the labels of those."""
-    from jdiff.plots.frame import plottable
-
-    variables: Variables = {}
-    coords: dict[str, Any] = {}
-
-    def add(dim: str, **columns: dict[str, Any]) -> None:
-        for name, column in columns.items():
-            coords[dim], variables[name] = list(column), ((dim,), list(column.values()))
-
-    main = reports[0]
-    local = main if isinstance(main, Local) else getattr(main, "local", None) or main.evidence
-    add("assumption", assumed=local.at, derivative=local.derivative, elasticity=local.elasticity)
-    if local.error is not None:
-        add("assumption", derivative_error=local.error)
-    if np.isfinite(local.value):
-        variables["value"] = (), local.value
-    coords["quantity"] = local.quantity
-    if main is not local:
-        coords["time"] = plottable(main.influence.time)
-        variables["influence"] = ("time",), main.influence.values
-    if isinstance(main, Fragility) and (tipping := main.tipping) is not None:
-        coords |= {"bounded": list(tipping.curves), "end": ["low", "high"]}
-        numbers, values, _, _, holds, flips = zip(*tipping.curves.values(), strict=True)
-        variables |= {
-            "curve_at": (("bounded", "place"), list(numbers)),
-            "curve": (("bounded", "place"), list(values)),
-            "holds": (("bounded", "end"), list(holds)),
-            "flips": (("bounded", "end"), list(flips)),
-            "range": (("end",), list(tipping.range)),
-            "flipped": ((), tipping.point is not None),
-        }
-        if tipping.point is not None:
-            add("bounded", tipping_point=tipping.point)
-    for report in reports:
-        if isinstance(report, Maximum):
-            add("fitted", estimate=report.estimate)
-            if report.converged:
-                add("fitted", standard_error=report.standard_error)
-            variables["maximum_converged"] = (), report.converged
-        elif shifts := getattr(report, "shifts", None):
-            sizes, errors = ({n: x[field] for n, x in shifts.items()} for field in (1, 2))
-            add("prior_number", largest_shift=sizes, largest_shift_error=errors)
-    return variables, coords
 
 
 STUDY = SensitivityStudy

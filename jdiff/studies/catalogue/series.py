@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jdiff.diffusion import Drift, MeanReverting, Path, quadratic, training_factors
+from jdiff.diffusion.reduced import ReducedPath
 from jdiff.errors import InputError
-from jdiff.studies.evidence import Evidence
 from jdiff.studies.factor_grid import FactorGrid, log_bayes_factors
-from jdiff.studies.sources import Series, ValueSource
+from jdiff.studies.sources import ValueSource
 from jdiff.studies.study import Study
 from jdiff.studies.values import Positive, Real, listed
 from jdiff.sweep import Sweep, limits
+from jdiff.tables import Series
 from jdiff.text import quoted
 from jdiff.timeaxis import elapsed
 
@@ -61,18 +62,18 @@ pair = "mean_reverting:drift"
     grid: Grid
 
     def build(self) -> Sweep:
-        series, source = self.data.load()
+        loaded = self.data.load()
         horizons = sorted(set(listed(self.grid.T)))
         limits.refuse_past(MOST_HORIZONS, len(horizons), "values of T")
-        observed = {name: _observe(name, each, horizons) for name, each in series.items()}
+        observed = {name: _observe(name, each, horizons) for name, each in loaded.series.items()}
         trainings = sorted(self.grid.trainings())
 
         def cell(series: _Observed, T: Any, b: Any, **values: Any) -> dict[str, Any]:
             model = {
                 name: values.pop(name) for name in ("alpha", "sigma", "level", "training_time")
             }
-            evidence = _evidence(series, trainings, **model)
-            factors = log_bayes_factors(evidence, b=b[:, None] if np.ndim(b) else b, **values)
+            reduced = _reduce(series, trainings, **model)
+            factors = log_bayes_factors(reduced, b=b[:, None] if np.ndim(b) else b, **values)
             return {"log_bayes_factor": factors if horizons else factors[..., 0]}
 
         grid = {"series": observed} | self.grid.axes() | {"T": horizons or None}
@@ -82,8 +83,8 @@ pair = "mean_reverting:drift"
             grid,
             wholes=wholes,
             dims={"log_bayes_factor": wholes},
-            data=[list(observed), *(array for each in observed.values() for array in each)],
-            source=source,
+            data=loaded.arrays(),
+            source=loaded.description,
         )
 
 
@@ -102,9 +103,9 @@ def _observe(name: str, series: Series, horizons: list[float]) -> _Observed:
     return _Observed(times, values, counts.tolist())
 
 
-def _evidence(
+def _reduce(
     series: _Observed, trainings: list[str], alpha: Any, sigma: Any, level: Any, training_time: Any
-) -> Evidence:
+) -> ReducedPath:
     """One pass: each stretch between two horizons adds to what the earlier ones gave."""
     path = Path(series.times, series.values - series.values[0])
     x0 = jnp.asarray(0.0 if level is None else series.values[0] - level)
@@ -127,7 +128,7 @@ def _evidence(
 
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *totals)
     duration = series.times[series.counts]
-    return Evidence(
+    return ReducedPath(
         likelihoods={name: stacked[name] for name in models},
         log_cfi={training: stacked[training].value for training in trainings},
         duration=duration,

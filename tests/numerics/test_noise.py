@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jdiff.binary.noise import open_uniform, standard_normal
+from jdiff.numerics.noise import open_uniform, standard_normal
 
 SIZE = 1_000_000
 

@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, UInt64
 
-from jdiff.binary.elementary import horner, log_of_positive, stage
+from jdiff.numerics.elementary import horner, log_of_positive, stage
 
 _GOLDEN_STEP = np.uint64(0x9E3779B97F4A7C15)
 _BITS_OF_ONE = np.uint64(0x3FF0000000000000)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from jdiff.diffusion import MeanReverting, State, advance, log_cfi, quadratic
-from jdiff.studies.normals import normal_at, stream
-from jdiff.studies.paths import StreamedPath, Truth
+from jdiff.diffusion.streaming import StreamedPath, Truth
+from jdiff.numerics.streams import normal_at, stream
 
 KEY, COUNTS, TRAININGS = jax.random.key(1), [3, 32, 77], ("raw", "differences", "w")
 

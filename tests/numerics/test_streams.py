@@ -4,7 +4,7 @@ import mpmath
 import numpy as np
 from scipy import stats
 
-from jdiff.studies.normals import BLOCK, normal_at, normal_block, stream
+from jdiff.numerics.streams import BLOCK, normal_at, normal_block, stream
 
 
 def splitmix64(state):

@@ -5,22 +5,16 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
 
 from jdiff.diffusion.checks import require_choice
 from jdiff.diffusion.comparison.assumptions import DEFAULT_WEIGHTS, Assumptions
-from jdiff.diffusion.comparison.estimates import HOMES
-from jdiff.diffusion.comparison.evidence import weigh
-from jdiff.diffusion.comparison.series import BLOCK, Observations
+from jdiff.diffusion.comparison.question import QUANTITIES, Question
 from jdiff.errors import InputError
 from jdiff.precision import in_float64
-from jdiff.programs import QUICK_COMPILE, program
-from jdiff.sensitivity import Fragility, Influence, Local, Maximum
+from jdiff.sensitivity import Fragility, Influence, Local
 from jdiff.sensitivity.fragility import choose_pair, most_influential
-from jdiff.sensitivity.maximum import climb
-from jdiff.sensitivity.objective import Numbers, Objective, position
+from jdiff.sensitivity.objective import Numbers, position
 from jdiff.sensitivity.search import Bounds
 from jdiff.sensitivity.tipping import search
 from jdiff.timeaxis import describe_duration
@@ -28,58 +22,8 @@ from jdiff.timeaxis import describe_duration
 if TYPE_CHECKING:
     from jdiff.diffusion.comparison.result import Comparison
 
-QUANTITIES = {
-    "log_bayes_factor": "log Bayes factor",
-    "log_odds": "log posterior odds",
-    "probability": "probability",
-}
 DURATIONS = ("shortest_half_life", "longest_half_life", "training_time")
 _FACTORS = {"alpha": 4, "sigma": 1.5, "prior.scale": 10, "shortest_half_life": 10}
-_STARTING_RATES, LN2 = 25, math.log(2)
-
-
-@functools.partial(program, compiler_options=QUICK_COMPILE)
-def _slopes(
-    data: Observations, assumptions: Assumptions, chosen: Array, rivals: Array, kind: Array
-) -> tuple[Array, Array, Array]:
-    """One of `QUANTITIES`, with its gradients in the assumptions and in the values."""
-
-    def quantity(assumptions: Assumptions, values: Array) -> Array:
-        evidence = weigh(data._replace(values=values), assumptions)
-        factors, chances, weights = (
-            jnp.stack([each[name] for name in assumptions.models])
-            for each in (evidence.log_bayes_factor, evidence.probability, assumptions.model_prior)
-        )
-        scores = factors + jnp.log(jnp.where((kind == 1) & (weights > 0), weights, 1))
-        lead = scores[chosen] - jnp.where(rivals, scores, -jnp.inf).max()
-        return jnp.where(kind == 2, chances[chosen], lead)
-
-    value, (slopes, by_value) = jax.value_and_grad(quantity, (0, 1))(assumptions, data.values)
-    return value, jnp.stack(jax.tree.leaves(slopes)), by_value
-
-
-class _Question:
-    """One quantity of one series, as a function of the assumptions."""
-
-    def __init__(
-        self, data: Observations, assumptions: Assumptions, model: str, rivals: list[str], kind: str
-    ) -> None:
-        # Lengths within a factor of two share a program.
-        padding = max(2 ** math.ceil(math.log2(data.count)), BLOCK) - int(data.count)
-        pad = functools.partial(np.pad, pad_width=(0, padding), mode="edge")
-        times = None if data.times is None else pad(data.times)
-        self.data = data._replace(values=pad(data.values), times=times)
-        models, self.structure = assumptions.models, jax.tree.structure(assumptions)
-        self.choice = models.index(model), np.isin(models, rivals), list(QUANTITIES).index(kind)
-        names, start, _ = Numbers.of(assumptions)
-        self.objective = Objective(names, start, lambda numbers: self.slopes(numbers)[:2])
-
-    def slopes(self, numbers: np.ndarray) -> Any:
-        assumptions = jax.tree.unflatten(self.structure, numbers)
-        value, slopes, by_value = jax.device_get(_slopes(self.data, assumptions, *self.choice))
-        # The padding repeats the last value.
-        count = int(self.data.count)
-        return value, slopes, np.append(by_value[:count], by_value[count:].sum())
 
 
 @in_float64
@@ -112,7 +56,7 @@ def fragility(
         rivals, threshold = [], 0.5 if threshold is None else threshold
 
     data = result.observations()
-    question = _Question(data, assumptions, model, rivals or [model], kind)
+    question = Question(data, assumptions, model, rivals or [model], kind)
     names, start = question.objective.names, question.objective.start
     value, slopes, by_value = question.slopes(start)
     shown = [i for i, n in enumerate(names) if kind != "log_bayes_factor" or "model_prior" not in n]
@@ -177,28 +121,3 @@ def _check_bounds(assumptions: Assumptions, names: list[str], bounds: Bounds) ->
             jax.tree.unflatten(jax.tree.structure(assumptions), numbers).replace()
         except InputError as error:
             raise InputError(f"The bounds of {', '.join(case)} reach too far. {error}") from None
-
-
-@in_float64
-def fit_alpha(
-    data: Observations, assumptions: Assumptions, model: str, bounds: tuple[float, float] | None
-) -> Maximum:
-    """See `Comparison.fit_alpha`."""
-    require_choice("model", model, HOMES["half_life"])
-    if bounds is None and assumptions.alpha is not None:
-        bounds = assumptions.alpha / 100, assumptions.alpha * 100
-    elif bounds is None:
-        bounds = LN2 / assumptions.longest_half_life, LN2 / assumptions.shortest_half_life
-    if np.shape(bounds) != (2,) or not 0 < bounds[0] < bounds[1] < math.inf:
-        raise InputError(f"The bounds of alpha must be two rising positive numbers, not {bounds}.")
-    fixed = assumptions.replace(
-        alpha=bounds[0],
-        shortest_half_life=None,
-        longest_half_life=None,
-        model_prior={"brownian": 1.0, model: 1.0},
-    )
-    objective = _Question(data, fixed, model, ["brownian"], "log_bayes_factor").objective
-    evaluate, rates = objective.only(["alpha"]).evaluate, np.geomspace(*bounds, _STARTING_RATES)
-    best = rates[np.nanargmax([evaluate(rate)[0] for rate in rates]), None]
-    quantity = f"log Bayes factor of {model} against brownian"
-    return climb(Objective(["alpha"], best, evaluate), {"alpha": bounds}, quantity)

@@ -14,9 +14,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jdiff.diffusion import Quadratic, reversion
+from jdiff.diffusion.decay import reversion
+from jdiff.diffusion.likelihood import Quadratic
 from jdiff.diffusion.training import log_training_factor, w_coefficients
-from jdiff.studies.normals import BLOCK, normal_at, normal_block, stream
+from jdiff.numerics.streams import BLOCK, normal_at, normal_block, stream
 
 
 class Truth(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jdiff.diffusion import Normal, Quadratic
+from jdiff.diffusion.likelihood import Normal, Quadratic
 
 Method = Literal[
     "fractional",
@@ -31,7 +31,7 @@ def training_sample(method: str, pair: str) -> str | None:
     return method.partition("_")[2] or ("differences" if pair == "drift:brownian" else "w")
 
 
-class Evidence(NamedTuple):
+class ReducedPath(NamedTuple):
     """What is kept of a path.
 
     Attributes:
@@ -60,7 +60,7 @@ class Evidence(NamedTuple):
     def log_bayes_factors(
         self, methods: Sequence[str], pairs: Sequence[str], b: Any, prior: Normal
     ) -> Array:
-        """The factors by method and pair, then by whatever the evidence and `b` vary over."""
+        """The factors by method and pair, then by whatever the path and `b` vary over."""
         shape = jnp.broadcast_shapes(jnp.shape(self.duration), () if b is None else jnp.shape(b))
 
         def factor(method: str, pair: str) -> Array:

@@ -1,4 +1,4 @@
-"""Polynomials and logarithms for the samplers' inner loops.
+"""Polynomials and logarithms for inner loops.
 
 XLA's own float64 logarithm is not vectorised on CPUs in JAX 0.10. These are, and they are no
 slower on later versions.

@@ -1,0 +1,49 @@
+"""The result of `log_evidence`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import ArrayLike
+
+from jdiff.precision import is_traced
+from jdiff.report import Report, Table
+
+# Below this share of effective runs, the weights' own spread no longer measures the error.
+LEAST_EFFICIENCY = 0.05
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False, repr=False)
+class Evidence(Report):
+    """log p(y), binomial coefficients included.
+
+    Attributes:
+        standard_error: The Monte Carlo error of `value`.
+        efficiency: The share of the runs that is effective, given how uneven their weights are.
+        temperatures: The annealing steps in each run; 0 for plain importance sampling.
+    """
+
+    value: ArrayLike
+    standard_error: ArrayLike
+    efficiency: ArrayLike
+    runs: ArrayLike
+    temperatures: ArrayLike
+
+    @property
+    def reliable(self) -> Any:
+        """Whether the weights are even enough for the standard error to be trusted."""
+        return self.efficiency > LEAST_EFFICIENCY  # type: ignore[operator]
+
+    def blocks(self) -> list[str | Table]:
+        if is_traced(self.value) or np.ndim(self.value):
+            return [f"Log evidence {self.value}"]
+        text = (
+            f"Log evidence {self.value:.3f} ± {self.standard_error:.3f}, from {self.runs:,} runs "
+            f"with {self.temperatures} annealing steps; {self.efficiency:.0%} are effective."
+        )
+        warning = (
+            "UNRELIABLE: a few runs carry the estimate, so the error may be larger than shown."
+        )
+        return [text] if self.reliable else [warning, text]
