@@ -37,19 +37,26 @@ def keep_programs() -> None:
 def program(
     function: Callable, static_argnames: tuple[str, ...] = (), compiler_options: dict | None = None
 ) -> Callable:
-    """`jax.jit`, for a function that the host calls with its static arguments by keyword."""
+    """`jax.jit`, for a function that is called with its static arguments by keyword.
+
+    Under a trace it becomes part of the caller's program, without the `compiler_options`.
+    """
     import jax
 
-    jitted = jax.jit(function, static_argnames=static_argnames, compiler_options=compiler_options)
+    from jdiff.precision import is_staged, is_traced
+
+    inner = jax.jit(function, static_argnames=static_argnames)
+    outer = jax.jit(inner, static_argnames=static_argnames, compiler_options=compiler_options)
     loaded: dict[Any, tuple[Callable, Any]] = {}
     loading = threading.Lock()
 
     @functools.wraps(function)
     def call(*args: Any, **static: Any) -> Any:
-        folder = _enabled and jax.config.values["jax_compilation_cache_dir"]
-        leaves, tree = jax.tree.flatten(args if folder else ())
-        if not folder or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-            return jitted(*args, **static)
+        if is_traced(args) or is_staged():
+            return inner(*args, **static)
+        if not (folder := _enabled and jax.config.values["jax_compilation_cache_dir"]):
+            return outer(*args, **static)
+        leaves, tree = jax.tree.flatten(args)
         signature = tree, tuple(map(jax.typeof, leaves)), tuple(static.items())
         with loading:
             if signature not in loaded:

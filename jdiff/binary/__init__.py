@@ -15,7 +15,7 @@ from jdiff.binary.evidence import log_evidence
 from jdiff.binary.filtering import Predictions, predict_one_step
 from jdiff.binary.fitting import fit, fit_many
 from jdiff.binary.forecasting import Forecast
-from jdiff.binary.fragility.evidence import maximise_evidence
+from jdiff.binary.fragility.maximum import maximise_evidence
 from jdiff.binary.gaussian.system import make_system
 from jdiff.binary.kernel import BinaryGibbs
 from jdiff.binary.links import (

@@ -7,8 +7,9 @@ estimate of the evidence, so their spread gives the standard error.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +25,9 @@ from jdiff.binary.laplace.parameter_map import fit_parameter_map
 from jdiff.binary.laplace.tuning import approximate, lanes_for
 from jdiff.binary.results.evidence import Evidence
 from jdiff.binary.target import Target
-from jdiff.programs import program
+from jdiff.precision import in_float64, is_staged, is_traced
+from jdiff.programs import ONE_THREAD, UNOPTIMISED, WIDE_VECTORS, program
+from jdiff.threads import map_on_threads
 
 PILOT_RUNS, LEAST_RUNS, MAX_RUNS = 256, 512, 2**22
 MAX_PILOTS, MAX_TEMPERATURES = 6, 512
@@ -40,80 +43,154 @@ class _Plan(NamedTuple):
 
 class _Runs(NamedTuple):
     log_weight: Float[Array, "... run"]
-    parameters: Float[Array, "... run parameter"]
-    noise: Float[Array, "... run noise"]
     acceptance: Float[Array, "... run"]
+    parameters: Float[Array, "... run parameter"]
+    start: Float[Array, "... run start"]
+    noise: Float[Array, "... run noise"]
 
 
-@partial(program, static_argnames=("runs",))
+class _Round(NamedTuple):
+    """What to run next: a pilot, the runs that count, or nothing."""
+
+    number: Any
+    stage: Any
+    batches: Any
+    plan: _Plan
+
+
 def sample_runs(
-    key: PRNGKeyArray, target: Target, share: Array, runs: int | None
+    key: PRNGKeyArray, target: Target, runs: int | None, share: float = 1.0, keep: bool = True
 ) -> tuple[Evidence, KeptRuns]:
-    """Pilots, then the runs that count. One loop serves both, so that a run is compiled once.
+    """Pilots, then the runs that count. A `share` below 1 cuts their default number.
 
-    A `share` below 1 cuts the default number of runs, and compiles nothing.
+    With `keep`, as many runs as 128 MB holds are kept for derivatives.
     """
-    lanes, outline = lanes_for(target), target.outline()
+    if is_traced((key, target)) or is_staged():
+        return _sample_traced(key, target, runs, share, keep)
+    return _sample(_loop_on_host, _fill_on_threads, np, key, target, runs, share, keep)
+
+
+def _sample(
+    loop: Callable,
+    fill: Callable,
+    xp: Any,
+    key: PRNGKeyArray,
+    target: Target,
+    runs: int | None,
+    share: float,
+    keep: bool,
+) -> tuple[Evidence, KeptRuns]:
+    """One loop serves the pilots and the final runs, so that a trace holds a run only once."""
+    width, outline = _batch_width(target), target.outline()
     most = runs or int(np.clip(2**26 // outline.pass_size, LEAST_RUNS, 16384))
     room = max(MOST_KEPT_VALUES // outline.noise_size, LEAST_KEPT_RUNS)
-    keep = math.ceil(min(most, room) / lanes)
-    pilot, rows = PILOT_RUNS // lanes, math.ceil(max(most, PILOT_RUNS) / lanes)
-    tuning_key, run_key = jax.random.split(key)
+    kept = math.ceil(min(most, room) / width) if keep else 1
+    pilot, rows = PILOT_RUNS // width, math.ceil(max(most, PILOT_RUNS) / width)
+    wanted = np.array([runs, runs] if runs else [LEAST_RUNS, share * most]) / width
+    on_device = jax.device_put(target)
 
-    def final_batches(plan: _Plan) -> Array:
-        cost = 1 + plan.temperatures * jnp.ceil(1.5 / plan.step) / 4
-        count = most if runs else jnp.maximum(share * most / cost, LEAST_RUNS)
-        return jnp.ceil(count / lanes).astype(int)
-
-    def round_(state: tuple[Array, Array, _Plan, _Runs]) -> tuple[Array, Array, _Plan, _Runs]:
-        number, stage, plan, done = state
-
-        def fill(index: Array, done: _Runs) -> _Runs:
-            batch = _run_batch(jax.random.fold_in(run_key, number * rows + index), target, plan)
-            return jax.tree.map(lambda old, new: old.at[index].set(new, mode="drop"), done, batch)
-
-        final = stage == _FINAL
-        done = jax.lax.fori_loop(0, jnp.where(final, final_batches(plan), pilot), fill, done)
-        good, better = _improve(plan, jax.tree.map(lambda a: a[:pilot], done), number)
-        stage += final | good | (number + 1 >= MAX_PILOTS)
-        return number + 1, stage, choose(final | good, plan, better), done
+    def advance(state: tuple[_Round, _Runs]) -> tuple[_Round, _Runs]:
+        now, done = state
+        done = fill(partial(_run_batch, key, on_device, now.plan, now.number), now.batches, done)
+        seen = done.log_weight[:pilot], done.acceptance[:pilot], done.parameters[:pilot]
+        return _review(now, *seen, wanted), done
 
     empty = _Runs(
-        jnp.zeros((rows, lanes)),
-        jnp.zeros((max(keep, pilot), lanes, target.parameter_count)),
-        jnp.zeros((keep, lanes, outline.noise_size)),
-        jnp.zeros((pilot, lanes)),
+        xp.zeros((rows, width)),
+        xp.zeros((pilot, width)),
+        xp.zeros((max(kept, pilot), width, target.parameter_count)),
+        xp.zeros((kept, width, outline.start_sd.size)),
+        xp.zeros((kept, width, outline.noise_size)),
     )
-    start = jnp.array(0), jnp.array(_PILOTING), _first_plan(*approximate(tuning_key, target)), empty
-    *_, plan, done = jax.lax.while_loop(lambda state: state[1] < _DONE, round_, start)
+    number, stage, batches = np.array([0, _PILOTING, pilot])
+    first = _Round(number, stage, batches, _first_plan(*approximate(key, target)))
+    last, done = loop(lambda state: state[0].stage < _DONE, advance, (first, empty))
+    evidence, weights = _summarise(on_device, done.log_weight, last, kept=kept)
+    points = done.parameters[:kept], done.start, done.noise
+    return evidence, KeptRuns(last.plan.approximation.expansion, weights, *points)
 
-    batches = final_batches(plan)
-    log_weights = jnp.where(jnp.arange(rows)[:, None] < batches, done.log_weight, -jnp.inf)
-    count = batches * lanes
+
+def _loop_on_host(goes_on: Callable, step: Callable, state: Any) -> Any:
+    while goes_on(jax.device_get(state)):
+        state = step(state)
+    return state
+
+
+def _fill_on_threads(run: Callable, count: Any, done: Any) -> _Runs:
+    @in_float64
+    def store(index: np.int64) -> None:
+        for whole, batch in zip(done, jax.block_until_ready(run(index)), strict=True):
+            if index < len(whole):
+                whole[index] = batch
+
+    map_on_threads(store, np.arange(int(count)))
+    return done
+
+
+def _fill_in_turn(run: Callable, count: Array, done: _Runs) -> _Runs:
+    def store(index: Array, done: _Runs) -> _Runs:
+        return jax.tree.map(lambda old, new: old.at[index].set(new, mode="drop"), done, run(index))
+
+    return jax.lax.fori_loop(0, count, store, done)
+
+
+_sample_traced = jax.jit(
+    partial(_sample, jax.lax.while_loop, _fill_in_turn, jnp), static_argnums=(2, 3, 4)
+)
+
+
+def _batch_width(target: Target) -> int:
+    """On a short series, a wider batch than the vector units need repays the cost of a call."""
+    return 32 if target.outline().pass_size < 1e4 else lanes_for(target)
+
+
+@partial(program, compiler_options=UNOPTIMISED)
+def _review(
+    now: _Round, log_weights: Array, acceptance: Array, parameters: Array, wanted: Array
+) -> _Round:
+    """The round after `now`. `wanted` holds the fewest batches, and those without annealing."""
+    good, better = _improve(
+        now.plan, log_weights.ravel(), acceptance.mean(), parameters, now.number
+    )
+    final = now.stage == _FINAL
+    stage = now.stage + (final | good | (now.number + 1 >= MAX_PILOTS))
+    plan = choose(final | good, now.plan, better)
+    cost = 1 + plan.temperatures * jnp.ceil(1.5 / plan.step) / 4
+    batches = jnp.ceil(jnp.maximum(wanted[1] / cost, wanted[0])).astype(int)
+    return _Round(now.number + 1, stage, jnp.where(stage == _PILOTING, now.batches, batches), plan)
+
+
+@partial(program, static_argnames=("kept",), compiler_options=UNOPTIMISED)
+def _summarise(target: Target, log_weights: Array, last: _Round, kept: int) -> tuple:
+    """The evidence, and the weights of the first `kept` batches."""
+    rows, width = log_weights.shape
+    log_weights = jnp.where(jnp.arange(rows)[:, None] < last.batches, log_weights, -jnp.inf)
+    count = last.batches * width
     efficiency = _efficiency(log_weights, count)
     value = logsumexp(log_weights) - jnp.log(count) + target.data.log_binomial_coefficients().sum()
     error = jnp.sqrt(jnp.maximum(1 / efficiency - 1, 0) / (count - 1))
-    weights = jax.nn.softmax(log_weights[:keep], None)
-    kept = KeptRuns(plan.approximation.expansion, weights, done.parameters[:keep], done.noise)
-    return Evidence(value, error, efficiency, count, plan.temperatures), kept
+    evidence = Evidence(value, error, efficiency, count, last.plan.temperatures)
+    return evidence, jax.nn.softmax(log_weights[:kept], None)
 
 
+@partial(program, compiler_options=UNOPTIMISED)
 def _first_plan(approximation: Approximation, roughness: Array) -> _Plan:
     temperatures = jnp.where(roughness > 0.7, jnp.ceil(2 * roughness**2), 0)
     temperatures = jnp.minimum(temperatures, MAX_TEMPERATURES).astype(int)
     return _Plan(approximation, temperatures, jnp.minimum(1.0, 1.5 / jnp.sqrt(1 + roughness)))
 
 
-def _improve(plan: _Plan, pilot: _Runs, number: Array) -> tuple[Array, _Plan]:
+def _improve(
+    plan: _Plan, log_weights: Array, acceptance: Array, parameters: Array, number: Array
+) -> tuple[Array, _Plan]:
     """Whether a pilot's weights are even; if not, more temperatures and a refitted proposal."""
-    log_weights, acceptance = pilot.log_weight.ravel(), pilot.acceptance.mean()
-    efficiency, count = _efficiency(log_weights, PILOT_RUNS), pilot.parameters.shape[-1]
+    efficiency, count = _efficiency(log_weights, PILOT_RUNS), parameters.shape[-1]
     good = efficiency > 0.55 - 0.05 * number - 0.03 * min(count, 6)
     # Without annealing, weights that are only fairly even have a tail that a pilot cannot see.
     good &= (plan.temperatures > 0) | (efficiency > 0.75 ** max(count, 1))
     # A power of the weights moves the proposal part of the way, which is steadier.
     weights = jax.nn.softmax(jnp.where(efficiency > 0.15, 1, 0.6) * log_weights)
-    refitted = fit_parameter_map(pilot.parameters.reshape(PILOT_RUNS, count), weights)
+    refitted = fit_parameter_map(parameters.reshape(PILOT_RUNS, count), weights)
     old_map = plan.approximation.parameter_map
     wider = jax.tree.map(lambda old, new: (old + new) / 2, old_map, refitted)
     moving = (plan.temperatures == 0) | (acceptance > 0.6)
@@ -127,7 +204,10 @@ def _improve(plan: _Plan, pilot: _Runs, number: Array) -> tuple[Array, _Plan]:
     )
 
 
-def _run_batch(key: PRNGKeyArray, target: Target, plan: _Plan) -> _Runs:
+@partial(program, compiler_options=WIDE_VECTORS | ONE_THREAD)
+def _run_batch(
+    key: PRNGKeyArray, target: Target, plan: _Plan, number: Array, batch: Array
+) -> _Runs:
     def run(white: Array, noise: Array, key: PRNGKeyArray) -> _Runs:
         point, log_weight = propose(target, plan.approximation, white, noise)
 
@@ -155,13 +235,15 @@ def _run_batch(key: PRNGKeyArray, target: Target, plan: _Plan) -> _Runs:
         alive = jnp.isfinite(log_weight)
         return _Runs(
             jnp.where(alive, log_weight, -jnp.inf),
-            jnp.where(alive, point.slice.parameters, plan.approximation.parameter_map.median),
-            jnp.where(alive, last.noise, 0),
             accepted / jnp.maximum(plan.temperatures, 1),
+            jnp.where(alive, point.slice.parameters, plan.approximation.parameter_map.median),
+            jnp.where(alive, last.trajectory.start, 0),
+            jnp.where(alive, last.noise, 0),
         )
 
-    lanes, size = lanes_for(target), target.outline().noise_size
-    keys = jax.random.split(key, lanes + 1)
+    lanes, size = _batch_width(target), target.outline().noise_size
+    # Tuning has used the key itself, and its first children.
+    keys = jax.random.split(jax.random.fold_in(key, 2**31 + number * MAX_RUNS + batch), lanes + 1)
     white, noise, _ = draw_noise(keys[0], target.parameter_count, size, (lanes,))
     return jax.vmap(run, (1, 1, 0))(white, noise, keys[1:])
 

@@ -53,7 +53,7 @@ def estimate(key: PRNGKeyArray, target: Target, runs: int | None = None) -> Evid
     """`log_evidence` for a target that is already laid out."""
     if runs is not None and not 2 <= runs <= MAX_RUNS:
         raise InputError(f"runs must be from 2 to {MAX_RUNS:,}, not {runs}.")
-    evidence, kept = sample_runs(key, jax.lax.stop_gradient(target), np.float64(1), runs=runs)
     if not is_traced(target):
-        return evidence
+        return sample_runs(key, target, runs, keep=False)[0]
+    evidence, kept = sample_runs(key, jax.lax.stop_gradient(target), runs)
     return replace(evidence, value=with_derivatives(evidence.value, target, kept))

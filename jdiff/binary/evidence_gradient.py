@@ -24,6 +24,7 @@ class KeptRuns(NamedTuple):
     expansion: Expansion
     weights: Float[Array, "batch run"]
     parameters: Float[Array, "batch run parameter"]
+    start: Float[Array, "batch run start"]
     noise: Float[Array, "batch run noise"]
 
 
@@ -70,5 +71,6 @@ def _gradient(moving: Any, fixed: Any, kept: KeptRuns) -> Any:
         return jax.lax.cond(batch[0].any(), with_batch, lambda: total), None
 
     nothing = jax.tree.map(lambda a: jnp.zeros(jnp.shape(a)), (0.0, moving))
-    (whole, slopes), _ = jax.lax.scan(jax.checkpoint(add), nothing, kept[1:])
+    batches = kept.weights, kept.parameters, kept.noise
+    (whole, slopes), _ = jax.lax.scan(jax.checkpoint(add), nothing, batches)
     return jax.tree.map(lambda slope: slope / whole, slopes)

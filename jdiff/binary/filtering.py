@@ -5,8 +5,9 @@ arrive, so the parameters too are learned from the past alone. The posterior onl
 those values.
 """
 
+import itertools
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -17,7 +18,8 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jdiff.binary.gaussian_sum import Step, filter_given
 from jdiff.binary.keys import Keys
-from jdiff.binary.laplace.approximation import Approximation, slice_at
+from jdiff.binary.laplace.approximation import Approximation, sites_at
+from jdiff.binary.laplace.expansion import Expansion
 from jdiff.binary.laplace.tuning import approximate, even_normal_points
 from jdiff.binary.model import Model
 from jdiff.binary.observations import Observations
@@ -25,15 +27,17 @@ from jdiff.binary.series import lay_out
 from jdiff.binary.target import Target
 from jdiff.errors import InputError
 from jdiff.precision import in_float64
-from jdiff.programs import ONE_THREAD, WIDE_VECTORS, program
+from jdiff.programs import ONE_THREAD, QUICK_COMPILE, WIDE_VECTORS, program
+from jdiff.progress import progress
 from jdiff.report import Report, Table
+from jdiff.threads import map_on_threads
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
 MAX_PARTICLES = 2**20
-_WIDENING = 2.0
+_WIDENING, _GROUPS, _PRIOR_DRAWS = 2.0, 16, 1024
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,45 +107,57 @@ def predict_one_step(
     if not 1 <= particles <= MAX_PARTICLES:
         raise InputError(f"particles must be from 1 to {MAX_PARTICLES:,}, not {particles}.")
     series = lay_out(model, y, trials, offset, times)
-    padded = _filter(Keys(key)(), series.target, particles=particles)
-    columns = (np.asarray(column)[series.shown] for column in padded)
-    return Predictions(series.time, series.data, *columns)
+    keys, target = Keys(key), jax.device_put(series.target)
+    approximation, _ = approximate(keys(), series.target)
+    parameters, log_priors = jax.device_get(_parameter_values(keys(), target, approximation))
+    values = list(zip(keys(len(parameters)), parameters, log_priors, strict=True))
+    count, finished = max(particles // len(values), 16), itertools.count(1)
 
+    def add_up(group: list) -> Step:
+        total = Step(-np.inf, -np.inf, -np.inf)
+        for value in group:
+            total = _add(total, _log_masses(target, approximation.expansion, *value, count=count))
+            update(next(finished))
+        return total
 
-@partial(program, static_argnames=("particles",), compiler_options=WIDE_VECTORS | ONE_THREAD)
-def _filter(key: PRNGKeyArray, target: Target, particles: int) -> tuple[Array, Array, Array]:
-    tuning_key, prior_key, filter_key = jax.random.split(key, 3)
-    approximation, _ = approximate(tuning_key, target)
-    parameters, log_priors = _parameter_values(prior_key, target, approximation)
-    count = max(particles // len(parameters), 16)
-
-    def include(total: Step, value: tuple[Array, Array, Array]) -> tuple[Step, None]:
-        key, parameters, log_prior = value
-        slice_ = slice_at(target, approximation.expansion, parameters)
-        own = filter_given(
-            key, slice_.conditional.system, slice_.link, target.data, slice_.sites, count
-        )
-        # Entry t is the log of the prior times the likelihood of the outcomes before t.
-        log_mass = jnp.cumsum(jnp.append(log_prior, own.log_predictive))
-        terms = Step(
-            log_mass[:-1] + jnp.log(own.ahead), log_mass[1:] + jnp.log(own.filtered), log_mass
-        )
-        return jax.tree.map(
-            lambda a, b: jnp.where(b > -jnp.inf, jnp.logaddexp(a, b), a), total, terms
-        ), None
-
-    nothing = jnp.full(target.data.steps + 1, -jnp.inf)
-    values = jax.random.split(filter_key, len(parameters)), parameters, log_priors
-    (ahead, filtered, log_mass), _ = jax.lax.scan(
-        include, Step(nothing[1:], nothing[1:], nothing), values
+    # The groups do not follow the cores, so neither does the rounding.
+    groups = [values[first::_GROUPS] for first in range(min(_GROUPS, len(values)))]
+    with progress("Filtering", len(values)) as update:
+        ahead, filtered, log_mass = reduce(_add, map_on_threads(in_float64(add_up), groups))
+    return Predictions(
+        series.time,
+        series.data,
+        np.exp(np.minimum(ahead - log_mass[:-1], 0))[series.shown],
+        np.exp(np.minimum(filtered - log_mass[1:], 0))[series.shown],
+        np.where(series.data.trials > 0, np.diff(log_mass)[series.shown], 0),
     )
-    log_predictive = jnp.diff(log_mass) + target.data.log_binomial_coefficients()
-    ahead, filtered = (
-        jnp.exp(jnp.minimum(x, 0)) for x in (ahead - log_mass[:-1], filtered - log_mass[1:])
-    )
-    return ahead, filtered, jnp.where(target.data.trials > 0, log_predictive, 0)
 
 
+@partial(program, static_argnames=("count",), compiler_options=WIDE_VECTORS | ONE_THREAD)
+def _log_masses(
+    target: Target,
+    expansion: Expansion,
+    key: PRNGKeyArray,
+    parameters: Array,
+    log_prior: Array,
+    count: int,
+) -> Step:
+    """One value's part of the joint density of the outcomes so far, and of the probabilities."""
+    values, _ = target.constrain(parameters)
+    link, hints, _ = sites_at(target, expansion, parameters)
+    own = filter_given(key, target.system(values), link, target.data, hints, count)
+    # Entry t is the log of the prior times the likelihood of the outcomes before t.
+    terms = own.log_predictive + target.data.log_binomial_coefficients()
+    log_mass = jnp.cumsum(jnp.append(log_prior, terms))
+    logs = Step(log_mass[:-1] + jnp.log(own.ahead), log_mass[1:] + jnp.log(own.filtered), log_mass)
+    return jax.tree.map(lambda log: jnp.where(log > -jnp.inf, log, -jnp.inf), logs)
+
+
+def _add(first: Step, second: Step) -> Step:
+    return Step(*map(np.logaddexp, first, map(np.asarray, second)))
+
+
+@partial(program, compiler_options=QUICK_COMPILE)
 def _parameter_values(
     key: PRNGKeyArray, target: Target, approximation: Approximation
 ) -> tuple[Array, Array]:
@@ -152,9 +168,19 @@ def _parameter_values(
     share = 8 * 2 ** min(count, 4)
     points = even_normal_points(share, count)
     near, _ = jax.vmap(parameter_map.forward)(jnp.concatenate([points, -_WIDENING * points]))
-    parameters = jnp.concatenate([target.sample_prior(key, share), near])
+    parameters = jnp.concatenate([_across_prior(key, target, points), near])
     _, log_prior = jax.vmap(target.constrain)(parameters)
     white, log_near = jax.vmap(parameter_map.inverse)(parameters)
     log_wide = log_near + jnp.sum(white**2 * (1 - _WIDENING**-2) / 2 - np.log(_WIDENING), 1)
     log_weights = log_prior - logsumexp(jnp.stack([log_prior, log_near, log_wide]), 0)
     return parameters, jnp.where(jnp.isfinite(log_weights), log_weights, -jnp.inf)
+
+
+def _across_prior(key: PRNGKeyArray, target: Target, points: np.ndarray) -> Array:
+    """As many draws from the prior as `points`, and as evenly spread where that is valid."""
+    if any(prior.event_shape for prior in target.model.priors().values()):
+        return target.sample_prior(key, len(points))
+    # The parameters are independent, so each can take its own quantiles in the points' order.
+    ordered = jnp.sort(target.sample_prior(key, _PRIOR_DRAWS * len(points)), axis=0)
+    ranks = points.argsort(0).argsort(0)
+    return jnp.take_along_axis(ordered, ranks * _PRIOR_DRAWS + _PRIOR_DRAWS // 2, axis=0)

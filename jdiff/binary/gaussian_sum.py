@@ -5,15 +5,17 @@ That is accurate only while a particle is narrow against the link, and after a r
 it is not. So a wide particle is first cut down: it draws a noisy reading of its own predictor, and
 conditions on that too. Averaged over readings this changes nothing. Unlike points, such particles
 need no state noise to stay diverse, so fixed coefficients and smooth trends are filtered well.
+
+Most outcomes tell a particle little, and leave it nearly Gaussian. Those steps take a short
+Gauss-Hermite rule, and only the others a long one that is placed where the likelihood bends.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import logsumexp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from jdiff.binary.gaussian.algebra import dot
 from jdiff.binary.gaussian.smoother import kalman_predict
@@ -24,14 +26,26 @@ from jdiff.numerics.noise import open_uniform, standard_normal
 
 WIDEST_VARIANCE = 0.15
 _NODES, _REACH = np.linspace(0, 1, 28), 6.0
+_HERMITE_NODES, _HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
+# The short rule serves while each particle's variance, times 1 + the trials, is below this.
+_MILD = 2.0
 
 
 class Step(NamedTuple):
     """The probability of success before and after an outcome, and that outcome's likelihood."""
 
-    ahead: Float[Array, "..."]
-    filtered: Float[Array, "..."]
-    log_predictive: Float[Array, "..."]
+    ahead: Any
+    filtered: Any
+    log_predictive: Any
+
+
+class _Update(NamedTuple):
+    """The next particles: each one's parent, weight, and moments in its parent's standard units."""
+
+    parents: Array
+    weights: Array
+    move: Array
+    variance: Array
 
 
 def filter_given(
@@ -44,37 +58,62 @@ def filter_given(
 ) -> Step:
     """Each time's `Step`, from `count` particles. `hints` only place the quadrature nodes."""
     system = system.without_coefficients()
+    uniform_key, normal_key = jax.random.split(key)
+    golden = np.arange(count) * (np.sqrt(5) - 1) / 2
 
     def step(carry: tuple, loading: Array, transition: Array, root: Array, row: tuple) -> tuple:
-        (means, covariances, log_weights), (time, offset, successes, failures, hint) = carry, row
+        (means, covariances, weights), (time, offset, successes, failures, hint) = carry, row
         spreads = dot(covariances, loading)
         centre = offset + dot(means, loading)
         sd = jnp.sqrt(jnp.maximum(dot(spreads, loading), 1e-18))
-        nodes, log_mass = _normal_rule(centre, sd, hint)
-        log_success, log_failure = link.log_probabilities(centre + sd * nodes)
-        success = jnp.exp(log_success)
-        ahead = jnp.sum(jnp.exp(log_weights + log_mass) * success)
+        shifts = open_uniform(uniform_key, (2,), time)
+        noise = standard_normal(normal_key, (count,), time)
 
-        log_joint = log_weights + log_mass + successes * log_success + failures * log_failure
-        log_predictive = logsumexp(log_joint)
-        joint = jnp.exp(log_joint - log_predictive)
-        filtered = jnp.sum(joint * success)
+        def weigh(nodes: Any, log_mass: Any) -> tuple[Step, Array]:
+            log_success, log_failure = link.log_probabilities(centre + sd * nodes)
+            success = jnp.exp(log_success)
+            log_joint = log_mass + successes * log_success + failures * log_failure
+            highest = log_joint.max()
+            joint = weights * jnp.exp(log_joint - highest)
+            total = joint.sum()
+            ahead, filtered = (
+                jnp.sum(weights * jnp.exp(log_mass) * success),
+                jnp.sum(joint * success),
+            )
+            return Step(ahead, filtered / total, highest + jnp.log(total)), joint / total
 
-        uniform, noise = _randomness(key, time, count)
-        parents, log_weights = _resample(joint.sum(0), uniform[0])
-        move, variance = _narrow(
-            nodes[:, parents], joint[:, parents], sd[parents], uniform[1:], noise
-        )
+        def mild() -> tuple[Step, _Update]:
+            nodes, mass = _HERMITE_NODES[:, None], _HERMITE_WEIGHTS / _HERMITE_WEIGHTS.sum()
+            found, joint = weigh(nodes, np.log(mass)[:, None])
+            parents, kept = _resample(joint.sum(0), shifts[0])
+            mean, variance = (moment[parents] for moment in _moments(nodes, joint))
+            narrow = jnp.minimum(variance, WIDEST_VARIANCE / sd[parents] ** 2)
+            scatter = jnp.sqrt(variance - narrow)
+            # Centred, the draws spread the particles and leave their mean alone.
+            pull = kept * scatter * sd[parents]
+            centred = noise - jnp.sum(pull * noise) / (pull.sum() + 1e-300)
+            return found, _Update(parents, kept, mean + scatter * centred, narrow)
+
+        def sharp() -> tuple[Step, _Update]:
+            nodes, log_mass = _normal_rule(centre, sd, hint)
+            found, joint = weigh(nodes, log_mass)
+            parents, kept = _resample(joint.sum(0), shifts[0])
+            own = nodes[:, parents], joint[:, parents], sd[parents]
+            return found, _Update(parents, kept, *_narrow(*own, (shifts[1] + golden) % 1, noise))
+
+        trials = successes + failures
+        found, update = jax.lax.cond((1 + trials) * sd.max() ** 2 < _MILD, mild, sharp)
+        parents, seen = update.parents, trials > 0
         gain = spreads[parents] / sd[parents, None]
-        seen = successes + failures > 0
-        means = means[parents] + seen * move[:, None] * gain
-        covariances = covariances[parents] - (seen * (1 - variance))[:, None, None] * (
+        means = means[parents] + seen * update.move[:, None] * gain
+        covariances = covariances[parents] - (seen * (1 - update.variance))[:, None, None] * (
             gain[:, :, None] * gain[:, None, :]
         )
         moved = jax.vmap(kalman_predict, (0, 0, None, None))(means, covariances, transition, root)
-        return (*moved, log_weights), Step(ahead, filtered, jnp.where(seen, log_predictive, 0))
+        found = found._replace(log_predictive=jnp.where(seen, found.log_predictive, 0))
+        return (*moved, update.weights), found
 
-    prior = system.start_mean, jnp.diag(system.start_sd**2), jnp.asarray(-np.log(count))
+    prior = system.start_mean, jnp.diag(system.start_sd**2), jnp.asarray(1 / count)
     particles = tuple(jnp.broadcast_to(part, (count, *part.shape)) for part in prior)
     rows = jnp.arange(data.steps), system.offset, data.successes, data.failures, hints
     return system.scan(step, particles, rows)[1]
@@ -93,36 +132,31 @@ def _normal_rule(centre: Array, sd: Array, hint: Sites) -> tuple[Array, Array]:
     return nodes, jax.nn.log_softmax(jnp.log(growth + 1 / growth) - nodes**2 / 2, 0)
 
 
-def _randomness(key: PRNGKeyArray, time: Array, count: int) -> tuple[Array, Array]:
-    """One uniform, then evenly spread uniforms and normal noise for each particle."""
-    first, second = jax.random.split(jax.random.fold_in(key, time))
-    shifts = open_uniform(first, (2,))
-    spread = (shifts[1] + np.arange(count) * (np.sqrt(5) - 1) / 2) % 1
-    return jnp.append(shifts[0], spread), standard_normal(second, (count,))
-
-
 def _resample(weights: Array, uniform: Array) -> tuple[Array, Array]:
     """Systematic resampling, only once the weights are uneven."""
     count, order = len(weights), jnp.arange(len(weights))
-    parents = jnp.searchsorted(jnp.cumsum(weights), (order + uniform) / count).clip(max=count - 1)
-    uneven = count * jnp.sum(weights**2) > 1.5
-    return jnp.where(uneven, parents, order), jnp.log(
-        jnp.where(uneven, 1 / count, weights + 1e-300)
-    )
+
+    def draw() -> tuple[Array, Array]:
+        parents = jnp.searchsorted(jnp.cumsum(weights), (order + uniform) / count)
+        return parents.clip(max=count - 1).astype(order.dtype), jnp.full(count, 1 / count, float)
+
+    return jax.lax.cond(count * jnp.sum(weights**2) > 1.5, draw, lambda: (order, weights + 1e-200))
+
+
+def _moments(nodes: Any, mass: Array) -> tuple[Array, Array]:
+    mass = mass + 1e-300
+    total = mass.sum(0)
+    mean = (mass * nodes).sum(0) / total
+    return mean, (mass * (nodes - mean) ** 2).sum(0) / total
 
 
 def _narrow(nodes: Array, mass: Array, sd: Array, uniform: Array, noise: Array) -> tuple:
     """Each particle's mean and variance over its nodes, given a reading if it is too wide."""
-
-    def moments(mass: Array) -> tuple[Array, Array, Array]:
-        mass = (mass + 1e-300) / (mass + 1e-300).sum(0)
-        mean = (mass * nodes).sum(0)
-        return mass, mean, (mass * (nodes - mean) ** 2).sum(0)
-
-    mass, _, variance = moments(mass)
+    mass = (mass + 1e-300) / (mass + 1e-300).sum(0)
+    _, variance = _moments(nodes, mass)
     # The nodes cannot resolve a reading that is much sharper than the particle is wide.
     wanted = jnp.maximum(WIDEST_VARIANCE / sd**2, variance / 25)
     sharpness = jnp.sqrt(jnp.maximum(1 / wanted - 1 / variance, 0))
     chosen = jnp.sum(jnp.cumsum(mass, 0)[:-1] < uniform, 0)
     truth = jnp.take_along_axis(nodes, chosen[None], 0)
-    return moments(mass * jnp.exp(-0.5 * (sharpness * (nodes - truth) - noise) ** 2))[1:]
+    return _moments(nodes, mass * jnp.exp(-0.5 * (sharpness * (nodes - truth) - noise) ** 2))

@@ -9,7 +9,7 @@ import numpy as np
 
 from jdiff.binary.evidence import log_evidence
 from jdiff.binary.fitting import fit
-from jdiff.binary.fragility.evidence import ranking_fragility
+from jdiff.binary.fragility.verdict import ranking_fragility
 from jdiff.binary.keys import Keys
 from jdiff.binary.model import Model
 from jdiff.binary.results.evidence import Evidence

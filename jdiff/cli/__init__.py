@@ -1,5 +1,6 @@
 """The `jdiff` command: arguments in, tables and progress out."""
 
 from jdiff.cli.app import main
+from jdiff.cli.runtime import configure_jax
 
-__all__ = ["main"]
+__all__ = ["configure_jax", "main"]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from jdiff.cli.flags import By, File, Json, Time, option, switch, with_read_options
-from jdiff.cli.runtime import configure_jax, fuse_larger_loops
+from jdiff.cli.runtime import configure_jax
 from jdiff.cli.sensitivity import Bound, Sensitivity, parse_bounds
 from jdiff.errors import InputError
 from jdiff.tables import ReadOptions
@@ -112,7 +112,6 @@ def fit(
         success=success,
         options=read_options,
     )
-    fuse_larger_loops()
     configure_jax()
 
     from jdiff.cli.fit_job import Job, named_links

@@ -7,12 +7,15 @@ slower on later versions.
 import functools
 import math
 from collections.abc import Iterable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike
+
+Tree = TypeVar("Tree")
 
 _BITS_OF_SQRT_HALF = 0x3FE6A09E667F3BCD
 # 2 atanh(s) / s in powers of s², highest first, for |s| <= 1/3.
@@ -49,10 +52,15 @@ def log_of_positive(x: Array) -> Array:
 log_of_positive.defjvps(lambda tangent, _, x: tangent / x)
 
 
-def stage(x: Array) -> Array:
+def stage(x: Tree) -> Tree:
     """`x`, stored before it is used.
 
     Left alone, the compiler joins a long formula into one loop, where each operation waits for the
     one before. Several short loops keep the processor busy.
     """
     return lax.optimization_barrier(x)
+
+
+def stored(x: Tree, always: Array) -> Tree:
+    """Like `stage`, which JAX 0.10 ignores, but at the cost of a branch on a traced truth."""
+    return lax.cond(always, lambda: x, lambda: jax.tree.map(jnp.zeros_like, x))

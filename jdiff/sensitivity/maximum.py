@@ -78,18 +78,25 @@ def climb(objective: Objective, bounds: Bounds, quantity: str, most_steps: int =
     box = Box(objective, bounds)
     loss = signed(box, -1)
     point = descend(loss, box.origin(), box, most_steps).point
+    if (found := _assess(box, point, quantity)).converged:
+        return found
     # A slope that fades towards a bound, as in the log of a vanishing scale, stalls any descent.
     for axis, slope in enumerate(loss(point)[1]):
         edge = point.copy()
         edge[axis] = box.low[axis] if slope > 0 else box.high[axis]
         if slope and np.isfinite(edge[axis]) and loss(edge)[0] <= loss(point)[0]:
             point = edge
+    return _assess(box, point, quantity)
 
+
+def _assess(box: Box, point: np.ndarray, quantity: str) -> Maximum:
+    """Whether `point` is a maximum, and its standard errors if so."""
+    objective, names = box.objective, box.objective.names
     free = np.flatnonzero((box.low < point) & (point < box.high))
     errors, status = np.full(len(names), np.nan), "flat"
     information = _information(box, point, free)
     if np.isfinite(information).all() and np.all(np.linalg.eigvalsh(information) > 0):
-        covariance, slope = np.linalg.inv(information), loss(point)[1][free]
+        covariance, slope = np.linalg.inv(information), box(point)[1][free]
         status = "not converged"
         # The squared distance to the top, in standard errors.
         if slope @ covariance @ slope < max(4 * objective.noise, 1e-6) * len(names):

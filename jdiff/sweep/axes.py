@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jdiff.errors import InputError
+from jdiff.numerics.noise import mix64
 from jdiff.sweep import limits
 
 
@@ -143,13 +144,6 @@ def _hash(name: str, values: np.ndarray) -> np.ndarray:
         if values.dtype.kind in "iu":
             bits = np.where(np.abs(rounded) >= 2.0**53, values.astype(np.uint64), bits)
     return mix64(bits + _hash_text(name))
-
-
-def mix64(bits: Any) -> Any:
-    """The mixing function of SplitMix64, for NumPy or JAX arrays of 64-bit words."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-    return bits ^ (bits >> np.uint64(31))
 
 
 def _hash_text(text: str) -> np.uint64:

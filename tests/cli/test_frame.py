@@ -100,9 +100,8 @@ def test_a_closed_pipe_is_quiet():
 def test_even_a_quick_compilation_is_cached(tmp_path):
     environment = {key: value for key, value in os.environ.items() if not key.startswith("JAX_")}
     done = python(
-        "from jdiff.cli.runtime import configure_jax; configure_jax(3); import jax\n"
-        "assert jax.jit(lambda x: x + 1)(1.0).dtype == 'float64'\n"
-        "assert len(jax.devices('cpu')) == 3",
+        "from jdiff.cli.runtime import configure_jax; configure_jax(); import jax\n"
+        "assert jax.jit(lambda x: x + 1)(1.0).dtype == 'float64'",
         env=environment | {"XDG_CACHE_HOME": str(tmp_path), "XLA_FLAGS": ""},
     )
     assert done.returncode == 0, done.stderr

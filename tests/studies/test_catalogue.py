@@ -8,9 +8,10 @@ import pytest
 
 from jdiff import datasets
 from jdiff import diffusion as d
+from jdiff.cli import demo
 from jdiff.errors import InputError
 from jdiff.numerics.streams import normal_at, stream
-from jdiff.studies import demo, load
+from jdiff.studies import load
 from jdiff.sweep.grid import cell_key
 
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -168,7 +169,7 @@ def test_every_shipped_config_is_run_by_some_test():
 
 @pytest.mark.smoke
 def test_the_demo_finds_more_evidence_with_time():
-    result = demo()
+    result = demo._sweep()
     assert (result.dataset["log_bayes_factor_mean"].diff("T") > 0).all()
     assert len(result.table()) == 15
     assert len(result.plot().axes[0].lines) == 3

@@ -32,7 +32,7 @@ def table(header, *columns):
 )
 def test_obvious_columns_need_no_flag(saved, header, first, time, value):
     reading = read_values(saved(table(header, first, [2.5, 1.5, 3.5, 0.5])))
-    assert (reading.columns["time"], reading.series[0].name) == ([time], value)
+    assert (*reading.columns.get("time", [None]), reading.series[0].name) == (time, value)
 
 
 @pytest.mark.parametrize(

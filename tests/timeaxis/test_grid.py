@@ -66,7 +66,9 @@ def test_floats_with_rounding_noise(full, seed):
     grid = regular_grid(full[kept])
     assert_array_equal(grid.positions, kept)
     assert_array_equal(grid.labels()[kept], full[kept])
-    assert_allclose(np.append(grid.labels(), grid.future(3)), full, rtol=0, atol=0.1 * (full[1] - full[0]))
+    assert_allclose(
+        np.append(grid.labels(), grid.future(3)), full, rtol=0, atol=0.1 * (full[1] - full[0])
+    )
 
 
 def test_a_gap_is_missing_time():

@@ -44,10 +44,10 @@ def scores_of(fit: "Fit") -> Scores:
     values = {name: constants[name] for name in model.priors()}
     start = fit.run.draws.start[:, :: fit.run.stride]
     on_device = jax.device_put(target)
-    both = over_draws(partial(_prior_scores, on_device, at, of_prior), values, start)
+    both = over_draws(partial(prior_scores, on_device, at, of_prior), values, start)
     log_prior, scores = both[..., 0], both[..., 1:]
     if any(name.partition("[")[0].endswith((".low", ".high")) for name in numbers):
-        scores += _edge_scores(values, *jax.device_get(_support(on_device, at)))
+        scores += _edge_scores(values, *jax.device_get(prior_support(on_device, at)))
 
     direct, learned = {}, {name: values[name] for name in model.learned_link_parameters()}
     for name in model.link_parameters().keys() - learned:
@@ -60,9 +60,7 @@ def scores_of(fit: "Fit") -> Scores:
 
 
 @program
-def _prior_scores(
-    target: Target, at: Array, of_prior: Array, values: Values, start: Array
-) -> Array:
+def prior_scores(target: Target, at: Array, of_prior: Array, values: Values, start: Array) -> Array:
     """Each draw's log prior density, followed by its gradient."""
 
     def one(values: Values, start: Array) -> Array:
@@ -86,7 +84,7 @@ def _prior_scores(
 
 
 @program
-def _support(target: Target, at: Array) -> tuple[Values, Values]:
+def prior_support(target: Target, at: Array) -> tuple[Values, Values]:
     """The derivatives of each parameter's two bounds, and the bounds."""
 
     def ends(numbers: Array) -> tuple[Values, Values]:

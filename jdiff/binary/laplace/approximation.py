@@ -48,15 +48,25 @@ class Slice(NamedTuple):
         return excess.sum() - self.log_site_constant
 
 
-def slice_at(
+def sites_at(
     target: Target, expansion: Expansion, parameters: Array, follow_link: bool = False
-) -> Slice:
-    """`follow_link` moves the sites with a fixed ν too, which matters to a derivative in it."""
-    values, log_prior = target.constrain(parameters)
-    link, (sites, constant) = target.link(values), expansion.at(parameters)
+) -> tuple[AbstractLink, Sites, Array]:
+    """The link, the sites and the log of their constant factor.
+
+    `follow_link` moves the sites with a fixed ν too, which matters to a derivative in it.
+    """
+    link, (sites, constant) = target.link(target.constrain(parameters)[0]), expansion.at(parameters)
     if target.model.learned_link_parameters() or (follow_link and target.model.link_parameters()):
         sites, gained, _ = expansion.under(link, sites)
         constant += gained
+    return link, sites, constant
+
+
+def slice_at(
+    target: Target, expansion: Expansion, parameters: Array, follow_link: bool = False
+) -> Slice:
+    values, log_prior = target.constrain(parameters)
+    link, sites, constant = sites_at(target, expansion, parameters, follow_link)
     conditional = condition(target.system(values), sites)
     log_marginal = log_prior + constant + conditional.log_normaliser
     return Slice(parameters, link, sites, constant, conditional, log_marginal)

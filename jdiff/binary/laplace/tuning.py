@@ -20,6 +20,7 @@ from jdiff.binary.laplace.expansion import Expansion, log_odds_and_slope
 from jdiff.binary.laplace.parameter_map import KNOTS, ParameterMap, fit_parameter_map
 from jdiff.binary.laplace.propagation import SiteFit, fit_sites, rough_sites, unfitted
 from jdiff.binary.target import Target
+from jdiff.programs import ONE_THREAD, QUICK_COMPILE, program
 
 MAX_SEARCH_ROUNDS, MAX_TABLE_ROUNDS = 30, 5
 SITE_STEPS = 12
@@ -42,6 +43,7 @@ class _Round(NamedTuple):
     roughness: Float[Array, ""]
 
 
+@partial(program, compiler_options=QUICK_COMPILE | ONE_THREAD)
 def approximate(key: PRNGKeyArray, target: Target) -> tuple[Approximation, Float[Array, ""]]:
     """The fitted approximation, and about the sd of the log correction under it."""
     count, lanes = target.parameter_count, lanes_for(target)

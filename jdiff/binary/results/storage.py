@@ -91,8 +91,10 @@ def load(path: str | Path, model: Model | None = None) -> Fit:
     labels = {name: tuple(entries) for name, entries in labels.items()}
     fit = Fit(time, about["step"], data, run, seed, title, tuple(names), labels, series)
 
-    log_likelihood = np.zeros(paths["probability"].shape)
-    log_likelihood[..., data.trials > 0] = tree["log_likelihood"]["y"].values
+    log_likelihood = observed = tree["log_likelihood"]["y"].values
+    if not data.trials.all():
+        log_likelihood = np.zeros(paths["probability"].shape)
+        log_likelihood[..., data.trials > 0] = observed
     tails = about["nu_information"]
     vars(fit).update(
         log_likelihood=log_likelihood,

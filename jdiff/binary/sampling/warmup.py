@@ -14,14 +14,11 @@ from jdiff.binary.sampling.rehearsal import compile_meanwhile
 from jdiff.binary.sampling.settings import Sampler, blocks_for
 from jdiff.binary.sampling.store import Draws
 from jdiff.binary.series import Series
-from jdiff.programs import ONE_THREAD, QUICK_COMPILE, program
 
 # Joint proposals get a pilot while the sites' roughness is below this. They cost less than half
 # of a Hamiltonian sweep, so they are kept at the first efficiency, and dropped below the second.
 MOST_ROUGHNESS, PILOT_EFFICIENCY, LEAST_EFFICIENCY = 0.6, 0.45, 0.3
 LIKELY_JOINT_STEPS = 3000
-
-_approximate = program(approximate, compiler_options=QUICK_COMPILE | ONE_THREAD)
 
 
 @dataclass
@@ -53,7 +50,7 @@ def warm_up(
     if needs_approximation(blocks):
         short = sampler == "auto" and series.steps <= LIKELY_JOINT_STEPS
         compile_meanwhile(series, blocks_for(series, "joint") if short else blocks)
-        approximation, roughness = _approximate(keys(), series.target)
+        approximation, roughness = approximate(keys(), series.target)
 
     pilot = Pilot(on_chunk)
     if sampler == "auto" and float(roughness) < MOST_ROUGHNESS:

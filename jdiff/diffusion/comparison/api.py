@@ -132,5 +132,5 @@ def _weigh_row(arguments: Any) -> tuple[dict[str, Any], Evidence]:
     series, index, assumptions = arguments
     values, times = jax.tree.map(lambda x: jnp.asarray(x)[index] if x.ndim == 2 else x, series)
     assumptions = jax.tree.map(lambda x: jnp.asarray(x, float), assumptions)
-    evidence = jax.jit(weigh)(Observations.of(values, times), assumptions)
+    evidence = weigh(Observations.of(values, times), assumptions)
     return {name: getattr(evidence, name) for name in _DIFFERENTIABLE}, evidence

@@ -69,6 +69,10 @@ class Assumptions(eqx.Module):
     def models(self) -> tuple[str, ...]:
         return tuple(name for name in MODELS if name in self.model_prior)
 
+    @property
+    def allows_far_start(self) -> bool:
+        return not self.plain and self.level is None
+
     def weight(self, name: str) -> Any:
         """One of the four mixture weights, or its default."""
         given = getattr(self, name)

@@ -7,9 +7,10 @@ import numpy as np
 
 from jdiff.diffusion.checks import require_choice
 from jdiff.diffusion.comparison.assumptions import Assumptions
+from jdiff.diffusion.comparison.curves import by_half_life
 from jdiff.diffusion.comparison.estimates import HOMES
-from jdiff.diffusion.comparison.question import Question
-from jdiff.diffusion.comparison.series import Observations
+from jdiff.diffusion.comparison.evidence import FAR_START_CAP, Evidence
+from jdiff.diffusion.comparison.panel import Panel
 from jdiff.errors import InputError
 from jdiff.precision import in_float64
 from jdiff.sensitivity import Maximum
@@ -19,29 +20,44 @@ from jdiff.sensitivity.objective import Objective
 if TYPE_CHECKING:
     pass
 
-_STARTING_RATES, LN2 = 25, math.log(2)
+_STARTING_RATES, _STEP, LN2 = 25, 1e-4, math.log(2)
 
 
 @in_float64
 def fit_alpha(
-    data: Observations, assumptions: Assumptions, model: str, bounds: tuple[float, float] | None
+    panel: Panel,
+    assumptions: Assumptions,
+    evidence: Evidence,
+    model: str,
+    bounds: tuple[float, float] | None,
 ) -> Maximum:
     """See `Comparison.fit_alpha`."""
     require_choice("model", model, HOMES["half_life"])
     if bounds is None and assumptions.alpha is not None:
         bounds = assumptions.alpha / 100, assumptions.alpha * 100
     elif bounds is None:
-        bounds = LN2 / assumptions.longest_half_life, LN2 / assumptions.shortest_half_life
+        longest, shortest = evidence.half_life_range[0, ::-1].tolist()
+        bounds = LN2 / longest, LN2 / shortest
     if np.shape(bounds) != (2,) or not 0 < bounds[0] < bounds[1] < math.inf:
         raise InputError(f"The bounds of alpha must be two rising positive numbers, not {bounds}.")
-    fixed = assumptions.replace(
-        alpha=bounds[0],
-        shortest_half_life=None,
-        longest_half_life=None,
-        model_prior={"brownian": 1.0, model: 1.0},
-    )
-    objective = Question(data, fixed, model, ["brownian"], "log_bayes_factor").objective
-    evaluate, rates = objective.only(["alpha"]).evaluate, np.geomspace(*bounds, _STARTING_RATES)
-    best = rates[np.nanargmax([evaluate(rate)[0] for rate in rates]), None]
+    if model not in assumptions.models:
+        assumptions = assumptions.replace(model_prior={"brownian": 1.0, model: 1.0})
+
+    def heights(rates: np.ndarray) -> np.ndarray:
+        return by_half_life(panel, assumptions, int(evidence.clock[0]), LN2 / rates)[model]
+
+    def evaluate(rate: np.ndarray) -> tuple[float, np.ndarray]:
+        """In one number, a difference costs less than compiling a gradient."""
+        below, value, above = heights(rate * (1 + _STEP * np.arange(-1, 2)))
+        return value, (above - below) / (2 * _STEP * rate)
+
+    # The function jumps at the slowest rate that allows a far start, so that is a bound too.
+    jump = LN2 / (FAR_START_CAP * panel.collect("duration")[0])
+    slow, fast = jump * (1 - 2 * _STEP), jump * (1 + 2 * _STEP)
+    jumps = assumptions.allows_far_start and bounds[0] < slow < fast < bounds[1]
+    rates = np.append(np.geomspace(*bounds, _STARTING_RATES), [slow, fast] if jumps else [])
+    best = rates[np.nanargmax(heights(rates)), None]
+    if jumps:
+        bounds = (min(fast, best[0]), bounds[1]) if best > jump else (bounds[0], max(slow, best[0]))
     quantity = f"log Bayes factor of {model} against brownian"
     return climb(Objective(["alpha"], best, evaluate), {"alpha": bounds}, quantity)

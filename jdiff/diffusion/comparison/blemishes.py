@@ -22,7 +22,8 @@ from jaxtyping import Array, Float
 
 from jdiff.diffusion.comparison.quadrature import COSTLY
 from jdiff.diffusion.comparison.series import UNROLL, Series, Steps
-from jdiff.diffusion.decay import reversion
+from jdiff.diffusion.decay import mean_decay
+from jdiff.numerics.elementary import stage, stored
 from jdiff.tangents import jvp_in_what_moves, what_moves
 
 NOISE_RATIOS = (0.05, 20.0)  # noise variance over a mean step's; log-uniform
@@ -58,10 +59,14 @@ class Sums(NamedTuple):
     start_d: Any = 0.0
 
 
-def _transition(alpha: Rates, length: Any) -> tuple[Array, Array, Array]:
-    """1 − ρ, the shock's variance and the column d."""
-    pull, variance, _ = reversion(alpha, length)
-    return pull, variance, variance / (1 - pull / 2)
+def _faded(alpha: Rates, length: Any) -> Array:
+    """The column d."""
+    return length * mean_decay(alpha * length).kept
+
+
+def _transition(alpha: Rates, d: Array) -> tuple[Array, Array]:
+    """1 − ρ and the shock's variance."""
+    return alpha * d, d * (1 - alpha * d / 2)
 
 
 def _columns(steps: Steps, pull: Array, d: Array) -> list[Array]:
@@ -79,8 +84,10 @@ def _rows(series: Series, steps: Steps, alpha: Rates) -> tuple[list[Array], Arra
     if series.times is None:
         rows = [x * used for x in (steps.change, steps.value, steps.used, steps.time)]
         return rows, jnp.zeros(1)
-    pull, variance, d = _transition(alpha, steps.length)
+    d = stored(_faded(alpha, steps.length), used[0, 0] >= 0)
+    pull, variance = _transition(alpha, d)
     whitened = [x * (used / jnp.sqrt(variance)) for x in _columns(steps, pull, d)]
+    whitened = stored(whitened, used[0, 0] >= 0)
     # Logs are slow, so take one for every few variances.
     grouped = jnp.where(used > 0, variance, 1).reshape(UNROLL, -1, alpha.size)
     return whitened, jnp.log(functools.reduce(jnp.multiply, grouped)).sum(axis=0)
@@ -103,7 +110,8 @@ def _finish(series: Series, alpha: Rates, products: Array, log_determinant: Arra
     if series.times is not None:
         return Sums(*products, log_determinant)  # type: ignore[call-arg]
     zz, zx, z1, zt, xx, x1, xt, ones, t1, tt = products
-    pull, variance, d = _transition(alpha, 1.0)
+    d = _faded(alpha, 1.0)
+    pull, variance = _transition(alpha, d)
     mixed = [
         zz + pull * (2 * zx + pull * xx),
         z1 + pull * (zt + x1 + pull * xt),
@@ -193,20 +201,19 @@ def noise(series: Series, alpha: Rates, position: Positions, volatile: Any = Fal
     change = jnp.where(volatile, -LOG_VARIANCE_FALL * position, 0)
     growth = jnp.expm1(-change / series.count)
 
-    def transitions(length: Array) -> list[Array]:
-        return [jnp.tile(x, shape[0]) for x in _transition(alpha, length[..., None])]
-
-    equal = transitions(jnp.ones(()))
+    rates = jnp.tile(alpha, shape[0])
+    equal = jnp.tile(_faded(alpha, 1.0), shape[0])
 
     def absorb(state: Any, inputs: tuple[Steps, Any]) -> tuple[Any, None]:
         uncertainty, offsets, products, log_determinant, size = state
-        determinant = 1.0
+        determinant, inputs = 1.0, stage(inputs)
         for k in reversed(range(UNROLL)):
             step, own = jax.tree.map(operator.itemgetter(k), inputs)
-            pull, variance, d = own or equal
+            d = equal if own is None else own
+            pull, variance = _transition(rates, d)
             rho, scatter = 1 - pull, ratio * size
             precision = step.used / (uncertainty + variance * size + rho * rho * scatter)
-            errors = [x + y for x, y in zip(_columns(step, pull, d), offsets, strict=True)]
+            errors = stage([x + y for x, y in zip(_columns(step, pull, d), offsets, strict=True)])
             pairs = zip(products, *np.triu_indices(3), strict=True)
             products = [total + errors[i] * precision * errors[j] for total, i, j in pairs]
             gain = rho * scatter * precision
@@ -218,7 +225,9 @@ def noise(series: Series, alpha: Rates, position: Positions, volatile: Any = Fal
 
     def add(state: Any, steps: Steps, first: Any) -> Any:
         steps = Steps(*(x.reshape(-1, UNROLL) for x in jnp.broadcast_arrays(*steps)))
-        own = None if series.times is None else transitions(steps.length)
+        own = None
+        if series.times is not None:
+            own = jnp.tile(stage(_faded(alpha, steps.length[..., None])), shape[0])
         return jax.lax.scan(jax.checkpoint(absorb), state, (steps, own), reverse=True)[0]
 
     # The last step's variance, over the middle one's.

@@ -1,49 +1,49 @@
 """Why one series got its verdict: the evidence by half-life, and in parts of the series."""
 
 import math
-from typing import Any
 
 import jax
 import numpy as np
 
-from jdiff.diffusion.comparison.assumptions import CLOCKS, Assumptions
-from jdiff.diffusion.comparison.batches import (
-    MOST_DETAILED,
-    join,
-    padded,
-    padded_size,
-    weigh_in_chunks,
-)
-from jdiff.diffusion.comparison.evidence import Evidence, weigh
+from jdiff.diffusion.comparison.assumptions import Assumptions
+from jdiff.diffusion.comparison.batches import SMALL, join, padded, weigh_panel
+from jdiff.diffusion.comparison.evidence import Evidence
 from jdiff.diffusion.comparison.panel import MOST_POINTS, Panel, gather
 from jdiff.diffusion.comparison.series import Observations
 from jdiff.errors import InputError
-from jdiff.programs import program
+from jdiff.threads import map_on_threads
 
-_POINTS_AT_ONCE = 2**24
+_POINTS_AT_ONCE, _SHORT_UNEVEN = 2**24, 2**12
 
 
-def observations(panel: Panel, size: int | None = None) -> Observations:
-    """A panel's only series as `weigh` takes it, padded to `size` increments."""
+def observations(panel: Panel) -> Observations:
+    """A panel's only series as `weigh` takes it."""
     (sheet,) = panel.sheets
-    size = int(sheet.data.count[0]) if size is None else size
+    size = int(sheet.data.count[0])
     return jax.tree.map(lambda x: x[0], padded(sheet, np.zeros(1, int), size, 1))
-
-
-@program
-def _at_rates(data: Observations, assumptions: Assumptions, rates: Any) -> dict[str, Any]:
-    return jax.vmap(lambda x: weigh(data, assumptions.replace(alpha=x)).log_bayes_factor)(rates)
 
 
 def by_half_life(
     panel: Panel, assumptions: Assumptions, clock: int, half_lives: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The log factors with the half-life fixed at each of `half_lives`."""
-    fixed = assumptions.replace(
-        alpha=None, shortest_half_life=None, longest_half_life=None, clock=CLOCKS[clock]
-    )
-    data = observations(panel, int(padded_size(panel.collect("count")[0])))
-    return jax.device_get(_at_rates(data, fixed, math.log(2) / half_lives))
+    (sheet,) = panel.sheets
+    is_short = sheet.data.count[0] <= (SMALL if sheet.regular[0] else _SHORT_UNEVEN)
+
+    def at(half_life: float) -> dict[str, np.ndarray]:
+        if is_short and assumptions.alpha is None:
+            # A range with no width needs no program but the one that is already compiled.
+            fixed = assumptions.replace(
+                shortest_half_life=half_life, longest_half_life=half_life * (1 + 1e-10)
+            )
+        else:
+            fixed = assumptions.replace(
+                alpha=math.log(2) / half_life, shortest_half_life=None, longest_half_life=None
+            )
+        return weigh_panel(panel, fixed, clock=clock).log_bayes_factor
+
+    rows = map_on_threads(at, half_lives.tolist())
+    return {name: np.concatenate([row[name] for row in rows]) for name in assumptions.models}
 
 
 def in_windows(
@@ -65,8 +65,6 @@ def in_windows(
         group = slice(first, first + at_once)
         windows = [slice(*x) for x in zip(starts[group], ends[group], strict=True)]
         parts = gather([values[x] for x in windows], [times[x] for x in windows])
-        # For few windows, reuse the detailed program that the whole series compiled.
-        detailed = len(ends) <= MOST_DETAILED
-        found = weigh_in_chunks(parts, assumptions, detailed=detailed, least_count=longest - 1)
-        chunks += [(first + places, each._replace(posterior=None)) for places, each in found]
+        found = weigh_panel(parts, assumptions, least_count=longest - 1)
+        chunks.append((np.arange(len(ends))[group], found))
     return join(chunks)

@@ -81,13 +81,29 @@ def weigh(data: Observations, assumptions: Assumptions, *, detailed: bool = Fals
             "weigh needs float64: put the whole call inside `with jax.enable_x64(True):`, "
             "or use compare, which works either way."
         )
+    return weigh_on_clocks(data, assumptions, None, detailed=detailed)
+
+
+@functools.partial(jax.jit, static_argnames="detailed")
+def weigh_on_clocks(
+    data: Observations, assumptions: Assumptions, allowed: Array | None, detailed: bool
+) -> Evidence:
+    """`weigh`. Where the data choose the clock, `allowed` says which of `CLOCKS` they may."""
     if data.times is None or assumptions.plain or assumptions.clock is not None:
         return _weigh_on_clock(data, assumptions, detailed, assumptions.clock == CLOCKS[1])[0]
-    on_clock = functools.partial(_weigh_on_clock, data, assumptions, detailed)
-    both, totals = jax.lax.map(on_clock, np.array([False, True]))
+    on_clock = jax.jit(functools.partial(_weigh_on_clock, data, assumptions, detailed))
+    allowed = jnp.ones(2, bool) if allowed is None else allowed
+
+    def skip(by_observation: Array) -> Any:
+        return jax.tree.map(jnp.zeros_like, on_clock.eval_shape(by_observation))
+
+    both, totals = jax.lax.map(
+        lambda row: jax.lax.cond(row[0], on_clock, skip, row[1]), (allowed, np.array([False, True]))
+    )
     # Equal steps make the clocks agree, up to rounding. An exact line is the best fit there is.
     line = both.status == STATUSES.index("an exact line")
-    second = ~line[0] & (line[1] | (totals[1] > totals[0] + 1e-6))
+    better = ~line[0] & (line[1] | (totals[1] > totals[0] + 1e-6))
+    second = jnp.where(allowed.all(), better, allowed[1])
     return jax.tree.map(lambda x: jnp.where(second, x[1], x[0]), both)
 
 
@@ -99,7 +115,7 @@ def spell_out(
     That makes each of them a leaf, in which `weigh` can be differentiated. Give the `evidence` of
     these assumptions, if you have it, to save computing it again.
     """
-    evidence = jax.jit(weigh)(data, assumptions) if evidence is None else evidence
+    evidence = weigh(data, assumptions) if evidence is None else evidence
     changes: dict[str, Any] = {"clock": CLOCKS[int(evidence.clock)]}
     if assumptions.alpha is None:
         shortest, longest = np.asarray(evidence.half_life_range).tolist()
@@ -168,7 +184,7 @@ def _weigh_on_clock(
 
 def _starts(problem: Problem, assumptions: Assumptions) -> tuple[Array, Array]:
     """Each start's prior weight, and the share of the half-life range in which it is allowed."""
-    if assumptions.plain or assumptions.level is not None:
+    if not assumptions.allows_far_start:
         return jnp.ones(1), jnp.ones(1)
     shortest, longest = problem.log_half_lives
     room = jnp.log(FAR_START_CAP * problem.series.count) - shortest

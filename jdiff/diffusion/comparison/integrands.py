@@ -34,12 +34,12 @@ def pose(data: Observations, assumptions: Assumptions, by_observation: Any) -> P
     scale, step, given = series.scale, series.step, assumptions
     sigma = None if given.sigma is None else given.sigma * jnp.sqrt(step) / scale
     level = None if given.level is None else (given.level - data.values[0]) / scale
-    shortest, longest = given.shortest_half_life, given.longest_half_life
+    ends = given.shortest_half_life, given.longest_half_life
     if given.alpha is not None:
-        shortest = longest = math.log(2) / given.alpha
-    if shortest is None:
-        shortest = jnp.where(by_observation, step, data.median_step) / 4
-    half_lives = jnp.stack([shortest, data.duration if longest is None else longest])
+        ends = (math.log(2) / given.alpha,) * 2
+    half_lives = jnp.array([jnp.nan if end is None else end for end in ends], float)
+    usual = jnp.stack([jnp.where(by_observation, step, data.median_step) / 4, data.duration])
+    half_lives = jnp.where(jnp.isnan(half_lives), usual, half_lives)
 
     training = 1.0 if given.training_time is None else given.training_time / step
     if given.prior is not None:

@@ -1,7 +1,6 @@
 """One quantity of one comparison, as a function of its assumptions, with its gradients."""
 
 import functools
-import math
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -10,8 +9,9 @@ import numpy as np
 from jaxtyping import Array
 
 from jdiff.diffusion.comparison.assumptions import Assumptions
+from jdiff.diffusion.comparison.batches import padded_size
 from jdiff.diffusion.comparison.evidence import weigh
-from jdiff.diffusion.comparison.series import BLOCK, Observations
+from jdiff.diffusion.comparison.series import Observations
 from jdiff.programs import QUICK_COMPILE, program
 from jdiff.sensitivity.objective import Numbers, Objective
 
@@ -51,8 +51,7 @@ class Question:
     def __init__(
         self, data: Observations, assumptions: Assumptions, model: str, rivals: list[str], kind: str
     ) -> None:
-        # Lengths within a factor of two share a program.
-        padding = max(2 ** math.ceil(math.log2(data.count)), BLOCK) - int(data.count)
+        padding = int(padded_size(data.count) - data.count)
         pad = functools.partial(np.pad, pad_width=(0, padding), mode="edge")
         times = None if data.times is None else pad(data.times)
         self.data = data._replace(values=pad(data.values), times=times)

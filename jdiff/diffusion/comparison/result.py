@@ -10,7 +10,7 @@ import numpy as np
 from jdiff.diffusion.checks import require_choice
 from jdiff.diffusion.comparison import curves, wording
 from jdiff.diffusion.comparison.assumptions import BLEMISHES, CLOCKS, Assumptions
-from jdiff.diffusion.comparison.batches import MOST_DETAILED, join, weigh_in_chunks
+from jdiff.diffusion.comparison.batches import weigh_panel, without_tables
 from jdiff.diffusion.comparison.best_alpha import fit_alpha
 from jdiff.diffusion.comparison.estimates import HOMES, Interval, estimate
 from jdiff.diffusion.comparison.evidence import STATUSES, Evidence, spell_out
@@ -27,6 +27,8 @@ from jdiff.timeaxis import describe_time
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+MOST_DETAILED = 256  # beyond this many series, intervals are computed only when asked for
 
 
 class Comparison(Report):
@@ -69,7 +71,9 @@ class Comparison(Report):
         if panel.is_single and panel.collect("count")[0] < 3:
             raise InputError(wording.no_answer(STATUSES[1]))
         detailed = len(panel.names) <= MOST_DETAILED
-        evidence = join(weigh_in_chunks(panel, assumptions, detailed=detailed))
+        evidence = weigh_panel(
+            panel, assumptions, (lambda _, all_: all_) if detailed else without_tables
+        )
         result = Comparison(panel, assumptions, evidence)
         if panel.is_single:
             result.require_answer()
@@ -141,16 +145,17 @@ class Comparison(Report):
             require_choice("model", model, self.assumptions.models)
         if not 0 < coverage < 1:
             raise InputError(f"coverage must lie between 0 and 1, not {coverage}.")
-        chunks: Any = [(np.arange(len(self)), self._evidence)]
-        if self._evidence.posterior is None:
-            chunks = weigh_in_chunks(self._panel, self.assumptions, detailed=True)
         count, first = self._panel.collect("count"), np.empty(len(self))
         for sheet in self._panel.sheets:
             first[sheet.members] = sheet.data.values[:, 0]
-        found = join(
-            (rows, estimate(evidence, count[rows], first[rows], self.assumptions, model, coverage))
-            for rows, evidence in chunks
-        )
+
+        def intervals(rows: np.ndarray, evidence: Evidence) -> dict[str, Interval]:
+            return estimate(evidence, count[rows], first[rows], self.assumptions, model, coverage)
+
+        if self._evidence.posterior is None:
+            found = weigh_panel(self._panel, self.assumptions, intervals)
+        else:
+            found = intervals(np.arange(len(self)), self._evidence)
         return {name: jax.tree.map(self._each, found[name]) for name in HOMES if name in found}
 
     @in_float64
@@ -201,11 +206,12 @@ class Comparison(Report):
         """The α of highest marginal likelihood under `model`, by default the best that has one.
 
         `bounds` default to the range of half-lives that was assumed, or to a factor of 100.
+        A half-life of a fifth of the series, past which no far start is allowed, is a bound too.
         """
         reverting = [x for x in self.assumptions.models if x in HOMES["half_life"]]
         chances = self._at(0).probability
         model = model or max(reverting, key=lambda x: chances[x], default="mean_reverting")
-        return fit_alpha(self.observations(), self._spelled_out(), model, bounds)
+        return fit_alpha(self._alone, self.assumptions, self._evidence, model, bounds)
 
     def _spelled_out(self) -> Assumptions:
         evidence = jax.tree.map(lambda x: x[0], self._evidence)

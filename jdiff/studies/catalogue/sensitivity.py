@@ -204,7 +204,7 @@ training_time = [0.1, 10]
         structure = self.fit.model_dump(exclude={"link", "maximise"})
         structure["x_names"] = self._loaded.x_names
         models = {x: model_of(series, link=x, nu=None, **structure) for x in listed(self.fit.link)}
-        data = series.outcomes | {"key": self.seed}
+        data: dict[str, Any] = series.outcomes | {"key": self.seed}
         reports: list[Any] = []
         if len(models) == 1:
             fit = binary.fit(next(iter(models.values())), **data, **dict(self.sampler))

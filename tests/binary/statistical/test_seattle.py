@@ -41,7 +41,8 @@ def test_the_grid_gives_the_reference_values(link):
 
 @pytest.mark.parametrize(("link", "sampler"), SAMPLERS)
 def test_the_posterior_is_within_monte_carlo_error(link, sampler):
-    result = fit(model(link), Y, TRIALS, key=1, sampler=sampler, draws=2048, progress=False)
+    draws = 8192 if sampler == "augmentation" else 2048
+    result = fit(model(link), Y, TRIALS, key=1, sampler=sampler, draws=draws, progress=False)
     sd, solution = result.parameters["level_sd"], exact(link)
     assert result.converged
     assert abs(sd.mean - REFERENCE[link][1]) < 4 * sd.sd / np.sqrt(sd.ess)

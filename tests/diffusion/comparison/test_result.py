@@ -91,7 +91,7 @@ def test_many_series_match_single_ones_and_other_lengths_compile_nothing(monkeyp
     rows = np.random.default_rng(1).normal(size=(1001, 20)).cumsum(axis=1)
     many = compare(rows, plain=True)
     assert factor(many)[-1] == pytest.approx(factor(compare(rows[-1], plain=True)), abs=1e-8)
-    monkeypatch.setattr(batches, "weigh", None)  # tracing again would now fail
+    monkeypatch.setattr(batches, "weigh_on_clocks", None)  # tracing again would now fail
     compare([WALK[:size] for size in range(4, 60)], plain=True)
     alone = compare(np.tile(WALK, 100), plain=True)
     monkeypatch.undo()
