@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from jdiff.text import printable
+from jdiff.text import printable, terminal_width
 
 
 def format_cell(cell: Any) -> str:
@@ -52,9 +52,9 @@ class Table:
     def __str__(self) -> str:
         columns = []
         for column in zip(*self._cells(), strict=True):
-            width = max(map(len, column))
+            width = max(map(terminal_width, column))
             pad = str.rjust if all(map(_is_number, column[1:])) else str.ljust
-            columns.append([pad(cell, width) for cell in column])
+            columns.append([pad(x, width + len(x) - terminal_width(x)) for x in column])
         lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
         return "\n".join(filter(None, [printable(self.title), *lines, self._footer()]))
 

@@ -1,9 +1,11 @@
 """Users' text stays text, wherever it is written."""
 
+import difflib
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -33,14 +35,33 @@ def quoted_list(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(map(quoted, names[:most])) + more
 
 
+def nearest(word: object, valid: Collection[str]) -> str:
+    """A sentence that offers the likeliest of `valid` in place of `word`, or else all of them."""
+    by_lower = {name.lower(): name for name in valid}
+    if close := difflib.get_close_matches(str(word).lower(), by_lower, n=1, cutoff=0.6):
+        return f"Did you mean {quoted(by_lower[close[0]])}?"
+    return f"Choose from {', '.join(valid)}."
+
+
 def counted(count: int, noun: str) -> str:
     """A count and its regular noun, such as "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def figure_label(text: object) -> str:
-    """A label that matplotlib neither typesets as mathematics nor leaves out of a legend."""
-    label = printable(text).replace("$", r"\$")
+def terminal_width(text: str) -> int:
+    """The columns that text takes: two for a character of Chinese, Japanese or Korean."""
+    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
+
+
+def figure_label(text: object, most: int | None = None) -> str:
+    """A label that matplotlib neither typesets as mathematics nor leaves out of a legend.
+
+    Past `most` characters its middle is left out, since names often differ only at an end.
+    """
+    label = printable(text)
+    if most is not None and len(label) > most:
+        label = f"{label[: most // 2]}…{label[-((most - 1) // 2) :]}"
+    label = label.replace("$", r"\$")
     return "\N{ZERO WIDTH SPACE}" + label if label.startswith("_") else label
 
 

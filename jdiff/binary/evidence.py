@@ -31,8 +31,8 @@ def log_evidence(
 ) -> Evidence:
     """The log marginal likelihood of `y`, with its standard error. Arguments are as in `fit`.
 
-    `runs` is the number of independent weights. By default it is up to 16,384, and fewer on a long
-    series or where annealing is needed.
+    `runs` is the number of independent weights, rounded up to a batch of at most 32. By default it
+    is up to 16,384, and fewer on a long series or where annealing is needed.
 
     The value has derivatives of any order in every number of the model. They are posterior means
     over the same runs, or over as many as 128 MB holds, so they have a Monte Carlo error too.
@@ -43,7 +43,7 @@ def log_evidence(
         evidence = estimate(key, lay_out(*rest, times).target, runs)  # type: ignore[call-arg]
         return evidence.value, evidence
 
-    key = key if is_traced(key) else Keys(key)()
+    key = key if is_traced(key) else Keys(key).own
     value, evidence = call_in_float64(compute, (key, model, y, trials, offset))
     evidence = replace(evidence, value=value)
     return evidence if is_traced(evidence) else jax.tree.map(lambda a: np.asarray(a)[()], evidence)

@@ -102,7 +102,8 @@ def predict_one_step(
 ) -> Predictions:
     """Filtered and one-step-ahead probabilities, with their scores. Arguments are as in `fit`.
 
-    `particles` is shared among the parameter values. The error falls as its square root.
+    `particles` is shared among the parameter values. Their part of the error falls as its square
+    root.
     """
     if not 1 <= particles <= MAX_PARTICLES:
         raise InputError(f"particles must be from 1 to {MAX_PARTICLES:,}, not {particles}.")

@@ -53,7 +53,7 @@ def fit(
     if is_traced((model, y, trials, offset, key)):
         raise InputError("fit cannot be traced. Inside jit or vmap, run BinaryGibbs with MCMC.")
     series = lay_out(model, y, trials, offset, times)
-    with progress_bar("Sampling", shown=progress) as update:
+    with progress_bar(f"Sampling, {type(model.link).__name__}", shown=progress) as update:
         return fit_series(series, settings, Keys(key), update)
 
 

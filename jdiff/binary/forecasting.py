@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jdiff.alignment import RowLabels, check_aligned
 from jdiff.binary.components import Regression, Sum
 from jdiff.binary.components.regression import covariate_matrix, default_names
 from jdiff.binary.keys import Keys
@@ -87,7 +88,15 @@ def forecast(
     series: Series, draws: Draws, steps: int, x: Any, trials: Any, offset: Any, keys: Keys
 ) -> Forecast:
     check_horizon(steps)
-    past = series.data
+    past, time = series.data, series.grid.future(steps)
+    given = {"trials": trials, "offset": offset}
+    given |= (
+        {f"x[{i}]": each for i, each in enumerate(x)} if isinstance(x, list | tuple) else {"x": x}
+    )
+    check_aligned(**given)
+    # Row numbers need not go on from the past ones, but dates must.
+    dated = {name: v for name, v in given.items() if type(getattr(v, "index", 0)) is type(time)}
+    check_aligned(**{"the forecast": RowLabels(time)}, **dated)
     if trials is None and past.trials.max() > 1:
         raise InputError("Give the future trials: the past ones were not all 1.")
     if offset is None and np.ptp(past.offset) > 0:
@@ -107,7 +116,7 @@ def forecast(
         _run_forward(keys(_DRAWS), target, values, start, last_step=series.steps - 1)
     )
     counts = keys.generator.binomial(trials.astype(np.int64), probability)
-    return Forecast(series.grid.future(steps), trials, probability, counts)
+    return Forecast(time, trials, probability, counts)
 
 
 def _continued(series: Series, steps: int, x: Any) -> Model:

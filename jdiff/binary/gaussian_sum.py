@@ -27,8 +27,8 @@ from jdiff.numerics.noise import open_uniform, standard_normal
 WIDEST_VARIANCE = 0.15
 _NODES, _REACH = np.linspace(0, 1, 28), 6.0
 _HERMITE_NODES, _HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
-# The short rule serves while each particle's variance, times 1 + the trials, is below this.
-_MILD = 2.0
+# The short rule's limits on a particle's variance times 1 + the trials, and on its move in sds.
+_MILD_VARIANCE, _MILD_MOVE = 2.0, 1.5
 
 
 class Step(NamedTuple):
@@ -59,14 +59,15 @@ def filter_given(
     """Each time's `Step`, from `count` particles. `hints` only place the quadrature nodes."""
     system = system.without_coefficients()
     uniform_key, normal_key = jax.random.split(key)
-    golden = np.arange(count) * (np.sqrt(5) - 1) / 2
 
     def step(carry: tuple, loading: Array, transition: Array, root: Array, row: tuple) -> tuple:
         (means, covariances, weights), (time, offset, successes, failures, hint) = carry, row
         spreads = dot(covariances, loading)
         centre = offset + dot(means, loading)
         sd = jnp.sqrt(jnp.maximum(dot(spreads, loading), 1e-18))
-        shifts = open_uniform(uniform_key, (2,), time)
+        shrink = 1 / (1 + hint.precision * sd**2)
+        peak = sd * (hint.shift - hint.precision * centre) * shrink
+        uniform = open_uniform(uniform_key, (count + 2,), time)
         noise = standard_normal(normal_key, (count,), time)
 
         def weigh(nodes: Any, log_mass: Any) -> tuple[Step, Array]:
@@ -85,7 +86,7 @@ def filter_given(
         def mild() -> tuple[Step, _Update]:
             nodes, mass = _HERMITE_NODES[:, None], _HERMITE_WEIGHTS / _HERMITE_WEIGHTS.sum()
             found, joint = weigh(nodes, np.log(mass)[:, None])
-            parents, kept = _resample(joint.sum(0), shifts[0])
+            parents, kept = _resample(joint.sum(0), uniform[0])
             mean, variance = (moment[parents] for moment in _moments(nodes, joint))
             narrow = jnp.minimum(variance, WIDEST_VARIANCE / sd[parents] ** 2)
             scatter = jnp.sqrt(variance - narrow)
@@ -95,14 +96,17 @@ def filter_given(
             return found, _Update(parents, kept, mean + scatter * centred, narrow)
 
         def sharp() -> tuple[Step, _Update]:
-            nodes, log_mass = _normal_rule(centre, sd, hint)
+            nodes, log_mass = _normal_rule(centre, sd, peak, shrink)
             found, joint = weigh(nodes, log_mass)
-            parents, kept = _resample(joint.sum(0), shifts[0])
+            parents, kept = _resample(joint.sum(0), uniform[0])
             own = nodes[:, parents], joint[:, parents], sd[parents]
-            return found, _Update(parents, kept, *_narrow(*own, (shifts[1] + golden) % 1, noise))
+            # Evenly spread, in a new order at each time.
+            strata = (jnp.argsort(uniform[2:]) + uniform[1]) / count
+            return found, _Update(parents, kept, *_narrow(*own, strata, noise))
 
         trials = successes + failures
-        found, update = jax.lax.cond((1 + trials) * sd.max() ** 2 < _MILD, mild, sharp)
+        is_mild = jnp.all(((1 + trials) * sd**2 < _MILD_VARIANCE) & (jnp.abs(peak) < _MILD_MOVE))
+        found, update = jax.lax.cond(is_mild, mild, sharp)
         parents, seen = update.parents, trials > 0
         gain = spreads[parents] / sd[parents, None]
         means = means[parents] + seen * update.move[:, None] * gain
@@ -119,11 +123,10 @@ def filter_given(
     return system.scan(step, particles, rows)[1]
 
 
-def _normal_rule(centre: Array, sd: Array, hint: Sites) -> tuple[Array, Array]:
+def _normal_rule(centre: Array, sd: Array, peak: Array, shrink: Array) -> tuple[Array, Array]:
     """Standard normal nodes and log weights, dense at the likelihood's peak or the link's rise."""
-    shrink = 1 / (1 + hint.precision * sd**2)
-    peak = sd * (hint.shift - hint.precision * centre) * shrink
-    focus = jnp.where(shrink < 0.5, peak, jnp.clip(-centre / sd, -2.5, 2.5) * (sd > 1))
+    rise = jnp.clip(-centre / sd, -2.5, 2.5) * (sd > 1)
+    focus = jnp.where((shrink < 0.5) | (jnp.abs(peak) > 2.5), peak, rise)
     scale = 2.5 * jnp.minimum(jnp.sqrt(shrink), 1 / sd)
     low = jnp.arcsinh(jnp.minimum((-_REACH - focus) / scale, -2.5))
     high = jnp.arcsinh(jnp.maximum((_REACH - focus) / scale, 2.5))

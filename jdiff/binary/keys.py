@@ -25,5 +25,10 @@ class Keys:
         self.seed = sum(int(word) << 32 * i for i, word in enumerate(words.ravel()[::-1])) % 2**64
         self.generator = np.random.default_rng(self.seed)
 
+    @property
+    def own(self) -> np.ndarray:
+        """The raw key that was given, so that a traced call draws the same numbers."""
+        return np.array(divmod(self.seed, 2**32), np.uint32)
+
     def __call__(self, *shape: int) -> np.ndarray:
         return self.generator.integers(2**32, size=(*shape, 2), dtype=np.uint32)

@@ -10,6 +10,7 @@ import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import Array
 
+from jdiff.alignment import check_aligned
 from jdiff.binary.components import AbstractComponent, Regression, Sum
 from jdiff.binary.gaussian.system import System, Trajectory, add
 from jdiff.binary.links import AbstractLink, Probit
@@ -36,7 +37,9 @@ class Model(eqx.Module):
         if not isinstance(components, AbstractComponent | Sum):
             raise InputError("A model takes a component, such as LocalLevel(), or a sum of them.")
         if not isinstance(link, AbstractLink | None):
-            raise InputError(f"link must be a link, such as StudentT(nu=4.0), not {link!r}.")
+            raise InputError(
+                f"link must be a link, such as StudentT(nu=4.0) or link_named('t'), not {link!r}."
+            )
         self.components = components.parts if isinstance(components, Sum) else (components,)
         self.link = Probit() if link is None else link
 
@@ -49,12 +52,22 @@ class Model(eqx.Module):
         and each component's contribution are deterministic sites. Leave `y` out to simulate it,
         and then give `steps` unless another argument or a covariate shows the length.
         """
+        self.check_aligned(y=y, trials=trials, offset=offset)
         if y is not None:
             data = observe(y, trials, offset)
             return Target(self.for_series(data.steps), data).declare()
         steps = self._length(trials, offset) if steps is None else steps
         data = observe(np.zeros(steps), checked_trials(trials, steps), offset)
         return Target(self.for_series(steps), data).declare(observed=False)
+
+    def check_aligned(self, **data: Any) -> None:
+        """Refuse pandas data and covariates whose indexes differ."""
+        covariates = {
+            f"the covariates of component {number}": part.row_labels
+            for number, part in enumerate(self.components, 1)
+            if isinstance(part, Regression)
+        }
+        check_aligned(**data, **covariates)
 
     def for_series(self, steps: int, rows: int | None = None) -> "Model":
         """The model with every default prior filled in, for `steps` steps seen in `rows` rows."""

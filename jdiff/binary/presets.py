@@ -41,6 +41,11 @@ def link_from_text(text: str, nu: float | None = None) -> AbstractLink:
     return link
 
 
+def takes_nu(text: str) -> bool:
+    """Whether a link's text leaves its ν open."""
+    return ":" not in text and hasattr(link_from_text(text), "nu")
+
+
 def preset_model(
     rows: int,
     link: AbstractLink,

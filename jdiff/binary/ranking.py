@@ -129,8 +129,8 @@ def rank(
 
     The other arguments are those of `fit`.
     """
-    if not models:
-        raise InputError("Give at least one model to rank.")
+    if not (isinstance(models, Mapping) and models):
+        raise InputError('Give the models to rank by name, as in {"a": model, "b": other}.')
     data = {"offset": offset, "times": times, "key": Keys(key).seed}
     fits = [fit(model, y, trials, **data, **settings) for model in models.values()]
     evidences = [log_evidence(model, y, trials, **data) for model in models.values()]

@@ -74,7 +74,7 @@ def lay_out(
         raise InputError("The first argument must be a Model, such as Model(LocalLevel()).")
     if hasattr(y, "__len__") and getattr(y, "ndim", None) != 0 and len(y) > MAX_STEPS:
         raise InputError(f"A series may have up to {MAX_STEPS:,} steps, not {len(y):,}.")
-    _check_same_index(y, trials=trials, offset=offset)
+    model.check_aligned(y=y, trials=trials, offset=offset, times=times)
     data = observe(y, trials, offset)
     if times is None:
         times = y.index if hasattr(y, "iloc") else np.arange(data.steps)
@@ -103,13 +103,6 @@ def lay_out(
 
 def _in_double(leaf: Any) -> Any:
     return jnp.asarray(leaf, float) if is_traced(leaf) else np.asarray(leaf, float)
-
-
-def _check_same_index(y: Any, **others: Any) -> None:
-    for name, other in others.items():
-        both_labelled = hasattr(y, "iloc") and hasattr(other, "iloc")
-        if both_labelled and len(y) == len(other) and not y.index.equals(other.index):
-            raise InputError(f"y and {name} have different indexes. Align them first.")
 
 
 def _check_size(target: Target) -> None:

@@ -46,8 +46,8 @@ def simulate(
             f"A simulation takes from 1 to {MAX_STEPS:,} steps, and from 1 to "
             f"{MAX_SIMULATED_VALUES:,} values in all."
         )
-    trials, keys = checked_trials(trials, steps), Keys(key)
     target = lay_out(model, np.zeros(steps), trials, offset).target
+    trials, keys = checked_trials(trials, steps), Keys(key)
     parameters, paths = jax.tree.map(np.asarray, _draw(keys(2), target, count))
     paths = {name: path[:, :steps] for name, path in paths.items()}
     probability = paths.pop("probability")

@@ -5,6 +5,7 @@ No command's module imports JAX at its top, so that help and refusals are instan
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -50,6 +51,8 @@ def _common_flags(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status: 2 for bad input, 130 after Ctrl-C."""
+    # A name in a script that the figure's font lacks is drawn as boxes, which says enough.
+    warnings.filterwarnings("ignore", "Glyph .* missing from")
     try:
         try:
             app(args=arguments, prog_name="jdiff")

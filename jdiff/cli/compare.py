@@ -105,7 +105,7 @@ def compare(
     fragile = _fragility(result, bounds) if sensitivity or bounds else {}
     _report(result, windows, fragile, as_json, csv)
     if plot is not None:
-        result.plot().savefig(plot)
+        result.plot(windows).savefig(plot)
         note(f"Saved {plot}")
         if fragile and not many:
             plot = plot.with_stem(f"{plot.stem}-sensitivity")
@@ -136,6 +136,8 @@ def _weights(models: list[str]) -> dict[str, float]:
 def _check_outputs(file: str, csv: Path | None, plot: Path | None) -> None:
     if plot is not None and plot.suffix.lower() not in _FIGURE_FORMATS:
         raise InputError(f"--plot takes a name ending in {', '.join(_FIGURE_FORMATS)}.")
+    if csv is not None and csv.suffix.lower() in (".xlsx", ".xls", ".parquet"):
+        raise InputError("--csv writes text. Give it a name ending in .csv.")
     for path in filter(None, (csv, plot)):
         if not path.parent.is_dir():
             raise InputError(f"There is no folder {quoted(path.parent)}.")

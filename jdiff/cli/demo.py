@@ -18,7 +18,7 @@ def demo(
         Path, typer.Option("--out", metavar="DIR", help="The folder for the figures.")
     ] = Path("jdiff-demo"),
 ) -> None:
-    """Analyse US GDP and Seattle's rain, run a small sweep, and save a figure of each."""
+    """Analyse US GDP and Seattle's rain, and run a small sweep, with figures."""
     out.mkdir(parents=True, exist_ok=True)
     configure_jax()
     parts = [

@@ -114,6 +114,7 @@ def fit(
     )
     configure_jax()
 
+    from jdiff.cli import fit_files
     from jdiff.cli.fit_job import Job, named_links
     from jdiff.cli.fit_output import report
 
@@ -142,8 +143,10 @@ def fit(
         bounds,
     )
     if out is not None:
-        out.mkdir(parents=True, exist_ok=True)
+        fit_files.prepare(out, job, file)
     outcome = job.run()
-    report(reading, outcome, as_json, out)
+    report(reading, outcome, as_json)
+    if out is not None:
+        fit_files.save(out, job, outcome)
     if not outcome.converged:
         raise typer.Exit(NOT_CONVERGED)

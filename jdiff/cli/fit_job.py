@@ -8,7 +8,7 @@ import numpy as np
 from jdiff import binary
 from jdiff.binary.forecasting import check_horizon
 from jdiff.binary.fragility.posterior import FitSensitivity
-from jdiff.binary.presets import link_from_text, preset_model
+from jdiff.binary.presets import link_from_text, preset_model, takes_nu
 from jdiff.errors import InputError
 from jdiff.sensitivity import Fragility
 from jdiff.tables import Reading, Series
@@ -46,8 +46,8 @@ class Outcome:
 def named_links(texts: list[str], nu: float | None) -> dict[str, binary.AbstractLink]:
     """The links that flags such as `t` and `slash:2` ask for."""
     links = {text: link_from_text(text, nu) for text in texts}
-    if nu is not None and not any(hasattr(link, "nu") for link in links.values()):
-        raise InputError("--nu needs --link t, slash or variance-gamma.")
+    if nu is not None and not any(map(takes_nu, texts)):
+        raise InputError("--nu needs --link t, slash or variance-gamma, with no number of its own.")
     return links
 
 

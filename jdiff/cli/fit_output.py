@@ -1,16 +1,14 @@
-"""`jdiff fit`: its text, its JSON and its files."""
+"""`jdiff fit`: its text and its JSON."""
 
-from pathlib import Path
 from typing import Any
 
 from jdiff.binary import Fits, Ranking
 from jdiff.cli.fit_job import Analysis, Outcome
 from jdiff.cli.output import note, print_json, show
 from jdiff.tables import Reading
-from jdiff.text import file_name, write_csv
 
 
-def report(reading: Reading, outcome: Outcome, as_json: bool, folder: Path | None) -> None:
+def report(reading: Reading, outcome: Outcome, as_json: bool) -> None:
     if as_json:
         note(reading.description)
         if not outcome.converged:
@@ -21,9 +19,6 @@ def report(reading: Reading, outcome: Outcome, as_json: bool, folder: Path | Non
         # A failure to converge is the first thing that a result says.
         parts.insert(0 if outcome.converged else len(parts), reading.description)
         show("\n\n".join(map(str, parts)))
-    if folder is not None:
-        _save(outcome, folder)
-        note(f"Saved the draws, tables and figures in {folder}")
 
 
 def _paragraphs(outcome: Outcome) -> list[Any]:
@@ -99,26 +94,3 @@ def _fields(analysis: Analysis) -> dict[str, Any]:
     if sensitivity is not None:
         fields["sensitivity"] = sensitivity.to_dict()
     return fields
-
-
-def _save(outcome: Outcome, folder: Path) -> None:
-    overview = outcome.overview
-    for name, analysis in outcome.analyses.items():
-        ending = "" if overview is None else f"-{file_name(name)}"
-        analysis.fit.save(folder / f"fit{ending}.nc")
-        table = analysis.fit.to_frame()
-        if analysis.predictions is not None:
-            table = table.join(analysis.predictions.to_frame())
-        write_csv(table, folder / f"probability{ending}.csv")
-        if analysis.forecast is not None:
-            write_csv(analysis.forecast.to_frame(), folder / f"forecast{ending}.csv")
-        if overview is None:
-            analysis.fit.plot(analysis.forecast).savefig(folder / "fit.png")
-        if overview is None and analysis.sensitivity is not None:
-            analysis.sensitivity.plot().savefig(folder / "sensitivity.png")
-    if outcome.fragility is not None:
-        outcome.fragility.plot().savefig(folder / "sensitivity.png")
-    if overview is not None:
-        overview.plot().savefig(folder / "fit.png")
-    if isinstance(overview, Ranking):
-        write_csv(overview.to_frame(), folder / "ranking.csv")

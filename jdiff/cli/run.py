@@ -63,7 +63,7 @@ def init(
         Path | None, typer.Argument(help="Where to write it; else it is printed.")
     ] = None,
     kind: Annotated[
-        str, typer.Option(help="diffusion, series, compare, binary, ...")
+        str, typer.Option(help="diffusion, series, compare, binary or sensitivity.")
     ] = "diffusion",
 ) -> None:
     """Write a starter config for `jdiff run`."""

@@ -1,20 +1,27 @@
 """The evidence to expect from a planned series, and how it follows the design."""
 
+import functools
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jdiff.diffusion.checks import require_choice, require_positive
 from jdiff.diffusion.factors import log_fbf, log_ibf
 from jdiff.diffusion.models import Brownian, Drift, MeanReverting
 from jdiff.diffusion.simulation import simulate
 from jdiff.errors import InputError
-from jdiff.sensitivity import Local, expected
+from jdiff.precision import in_float64
+from jdiff.sensitivity import Local
+from jdiff.sensitivity.derivatives import check_replicates, simulated_slopes
+from jdiff.sensitivity.objective import Numbers
 
 MOST_STEPS = 10**6
 _FACTORS: dict[str, Any] = {"fractional": log_fbf, "intrinsic": log_ibf}
 
 
+@in_float64
 def design_sensitivity(
     *,
     alpha: float,
@@ -45,16 +52,30 @@ def design_sensitivity(
         require_positive(name, number)
     if not 3 <= steps <= MOST_STEPS or steps % 1:
         raise InputError(f"steps must be a whole number from 3 to {MOST_STEPS:,}, not {steps}.")
-    rival = Drift() if against == "drift" else Brownian()
+    check_replicates(replicates)
+    names, start, _ = Numbers.of(at | {"theta": theta})
+    key = jax.random.key(key) if isinstance(key, int) else key
+    rows = _simulate(start, key, tuple(names), int(steps), against, method, int(replicates))
+    quantity = f"expected log Bayes factor of mean_reverting against {against}"
+    return Local.of_simulations(quantity, names, start, np.asarray(rows))
 
-    def log_bayes_factor(x: dict[str, Any], key: Any) -> Any:
-        times = x["step"] * jnp.arange(steps + 1)
-        path = simulate(
-            MeanReverting(x["alpha"]), times, key=key, sigma=x["sigma"], theta=x["theta"]
-        )
-        model = MeanReverting(x["alpha" if assumed_alpha is None else "assumed_alpha"])
+
+@functools.partial(jax.jit, static_argnums=range(2, 7))
+def _simulate(
+    numbers: Any,
+    key: Any,
+    names: tuple[str, ...],
+    steps: int,
+    against: str,
+    method: str,
+    replicates: int,
+) -> Any:
+    def log_bayes_factor(numbers: Any, key: Any) -> Any:
+        x = dict(zip(names, numbers, strict=True))
+        times, truth = x["step"] * jnp.arange(steps + 1), MeanReverting(x["alpha"])
+        path = simulate(truth, times, key=key, sigma=x["sigma"], theta=x["theta"])
+        model = MeanReverting(x.get("assumed_alpha", x["alpha"]))
+        rival = Drift() if against == "drift" else Brownian()
         return _FACTORS[method](model, rival, path, sigma=x["sigma"])
 
-    quantity = f"expected log Bayes factor of mean_reverting against {against}"
-    options: dict[str, Any] = {"key": key, "replicates": replicates, "quantity": quantity}
-    return expected(log_bayes_factor, at | {"theta": theta}, **options)
+    return simulated_slopes(log_bayes_factor, replicates, numbers, key)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from jdiff.alignment import check_aligned
 from jdiff.errors import InputError
 from jdiff.precision import is_traced
 
@@ -52,6 +53,7 @@ class Path(eqx.Module):
     start: State
 
     def __init__(self, times: Any, values: Any) -> None:
+        check_aligned(times=times, values=values)
         times, values = (x if is_traced(x) else np.asarray(x) for x in (times, values))
         _check(times, values)
         steps, increments = _differences(times), _differences(values)

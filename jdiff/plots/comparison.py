@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from jdiff.plots.frame import COLORS, GREY, line_with_band, new_figure
+from jdiff.plots.frame import COLORS, GREY, LONGEST_NAME, line_with_band, new_figure
 from jdiff.text import figure_label
 
 _DEPTH = 15  # how far below the best log factor the curve is shown
@@ -23,6 +23,8 @@ def plot_comparison(
     over_time: Mapping[str, Any],
     *,
     title: str,
+    history_title: str,
+    name: Any,
     unit: str | None,
 ) -> Figure:
     """Each mapping has one entry a model; the last two hold pandas Series."""
@@ -34,10 +36,11 @@ def plot_comparison(
     series, curve, history = axes[0, 0], axes[1, 0], axes[1, 1]
 
     line_with_band(series, times, values, color=GREY, linewidth=1)
-    for color, name in zip(COLORS, lines, strict=False):
-        line_with_band(series, times, lines[name], label=name, color=color, linewidth=1.5)
-        curve.plot(by_half_life[name].index, by_half_life[name], color=color)
-        line_with_band(history, over_time[name].index, over_time[name], color=color)
+    series.set_ylabel(figure_label("value" if name is None else name, LONGEST_NAME))
+    for color, model in zip(COLORS, lines, strict=False):
+        line_with_band(series, times, lines[model], label=model, color=color, linewidth=1.5)
+        curve.plot(by_half_life[model].index, by_half_life[model], color=color)
+        line_with_band(history, over_time[model].index, over_time[model], color=color)
     margin = 0.08 * np.ptp(values)
     series.set_ylim(values.min() - margin, values.max() + margin)
     series.set_title("The series, and the line that each model expects it to follow")
@@ -49,13 +52,15 @@ def plot_comparison(
     curve.set_ylim(max(lowest, min(peaks) - _DEPTH) - 0.5, max(peaks) + 0.5 + 0.05 * spread)
     curve.set(xscale="log", xlabel=f"half-life ({unit or 'time units'})", ylabel="log Bayes factor")
     curve.set_title("The evidence if the half-life were known")
-    history.set(ylim=(-0.03, 1.03), ylabel="probability", title="The answer as the data came in")
+    history.set(ylim=(-0.03, 1.03), ylabel="probability", title=history_title)
     history.yaxis.set_major_formatter(PercentFormatter(1))
     figure.suptitle(textwrap.fill(figure_label(title), 105), fontweight="bold", fontsize=11)
     return figure
 
 
-def plot_probabilities(names: Sequence[Any], probability: Mapping[str, np.ndarray]) -> Figure:
+def plot_probabilities(
+    names: Sequence[Any], probability: Mapping[str, np.ndarray], status: np.ndarray
+) -> Figure:
     """One stacked bar for each series."""
     named = len(names) <= _MOST_NAMED
     figure, axes = new_figure(size=(8, 1.6 + 0.25 * min(len(names), _MOST_NAMED)))
@@ -68,7 +73,12 @@ def plot_probabilities(names: Sequence[Any], probability: Mapping[str, np.ndarra
             axes.fill_betweenx(places, left, right, step="mid", linewidth=0, label=label)
         left = right
     if named:
-        axes.set_yticks(places, [figure_label(name) for name in names])
+        for place in np.flatnonzero(status != "ok"):
+            axes.text(0.01, place, status[place], color=GREY, va="center", fontsize="small")
+    else:
+        axes.set_ylabel(f"{len(names):,} series, of which some are named")
+    ticks = places[:: -(-len(names) // _MOST_NAMED)]
+    axes.set_yticks(ticks, [figure_label(names[place], LONGEST_NAME) for place in ticks])
     axes.set(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5), xlabel="probability")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside upper center", ncols=len(probability), frameon=False)

@@ -16,6 +16,7 @@ from jdiff.timeaxis import as_times
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#666666"
+LONGEST_NAME = 28
 _MOST_BAND_POINTS = 4000
 
 
@@ -75,7 +76,8 @@ def line_with_band(
         high = np.fmax.reduceat(np.broadcast_to(np.asarray(upper), x.shape), starts)
         axes.fill_between(x[starts], low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     if x.dtype.kind == "M":
-        locator = AutoDateLocator()
+        inches = axes.bbox.width / axes.figure.dpi
+        locator = AutoDateLocator(minticks=2, maxticks=int(np.clip(1.4 * inches, 5, 10)))
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     return line

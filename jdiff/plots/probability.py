@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from jdiff.plots.frame import COLORS, GREY, line_with_band, new_figure, plottable
+from jdiff.plots.frame import COLORS, GREY, LONGEST_NAME, line_with_band, new_figure, plottable
 from jdiff.text import figure_label
 
 Curve = tuple[Any, Any, Any]  # a mean and its band
@@ -52,13 +52,13 @@ def probability_figure(
 def panels_figure(curves: Mapping[Any, tuple[Any, Curve]]) -> Figure:
     """A small panel for each named probability, up to 36."""
     shown = list(curves.items())[:_MOST_PANELS]
-    columns = math.ceil(math.sqrt(len(shown) / 1.5))
+    columns = 1 if len(shown) <= 4 else math.ceil(math.sqrt(len(shown) / 1.5))
     rows = math.ceil(len(shown) / columns)
-    size = 3.5 + 2 * columns, 1.8 + 1.3 * rows
+    size = max(8, 1.5 + 2.8 * columns), 1.8 + 1.3 * rows
     figure, axes = new_figure(rows, columns, size, sharey=True, squeeze=False)
     for panel, (name, (time, curve)) in zip(axes.flat, shown, strict=False):
         line_with_band(panel, time, *curve)
-        panel.set_title(figure_label(name), fontsize=10)
+        panel.set_title(figure_label(name, LONGEST_NAME), fontsize=10)
     for panel in axes.flat[len(shown) :]:
         panel.set_visible(False)
     figure.supylabel("probability of success", fontsize=10)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from jdiff.plots.frame import COLORS, GREY, line_with_band, new_figure, plottable
+from jdiff.plots.frame import COLORS, GREY, LONGEST_NAME, line_with_band, new_figure, plottable
 from jdiff.text import figure_label
 from jdiff.timeaxis import describe_time
 
@@ -58,7 +58,8 @@ def _wrapped(text: str, width: int) -> str:
 def _draw_bars(axes: Axes, bars: Mapping[str, float], label: str) -> None:
     names, values = list(bars)[:MOST_BARS], list(bars.values())[:MOST_BARS]
     colors = [COLORS[value < 0] for value in values]
-    axes.barh(range(len(names)), values, color=colors, tick_label=[*map(figure_label, names)])
+    labels = [figure_label(name, LONGEST_NAME) for name in names]
+    axes.barh(range(len(names)), values, color=colors, tick_label=labels)
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.invert_yaxis()
     axes.set_xlabel(label)
@@ -75,11 +76,13 @@ def _draw_curve(axes: Axes, name: str, curve: Any, value: float, threshold: floa
     limits = axes.get_ylim()
     moves = curve.at * np.log(numbers / curve.at) if in_logs else numbers - curve.at
     axes.plot(numbers, value + curve.derivative * moves, "--", color=GREY, label="tangent")
-    axes.set(ylim=limits, xlabel=figure_label(name))
+    axes.set(ylim=limits, xlabel=figure_label(name, LONGEST_NAME))
     if in_logs:
         axes.set_xscale("log")
         decades = np.log10(numbers[-1] / numbers[0])
-        axes.xaxis.set_major_locator(LogLocator(subs=(1,) if decades > 2.1 else (1, 2, 5)))
+        axes.xaxis.set_major_locator(
+            LogLocator(subs=(1,) if decades > 2.1 else (1, 3) if decades > 1.5 else (1, 2, 5))
+        )
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(NullFormatter())
 
@@ -90,6 +93,17 @@ def _draw_influence(axes: Axes, influence: Any) -> None:
     place = int(np.abs(influence.values).argmax())
     spot = plottable(influence.time)[place], influence.values[place]
     axes.plot(*spot, "o", color=COLORS[1], label=figure_label(describe_time(influence.time[place])))
-    axes.legend(frameon=False, fontsize="small")
-    axes.set_title(_wrapped(f"Each observation: {influence.meaning}", 110), fontsize="medium")
+    axes.legend(fontsize="small", title="largest", title_fontsize="small")
+    axes.set_title(_wrapped(f"Each observation: {influence.meaning}", 80), fontsize="medium")
     axes.set_ylabel("influence")
+
+
+def estimates_figure(title: str, estimates: Mapping[str, tuple[float, float]]) -> Figure:
+    """Each number with two standard errors on either side, on a scale of its own."""
+    figure, axes = new_figure(len(estimates), size=(6, 0.7 + 0.9 * len(estimates)), squeeze=False)
+    for panel, (name, (value, error)) in zip(axes[:, 0], estimates.items(), strict=True):
+        panel.errorbar(value, 0, xerr=2 * np.nan_to_num(error), fmt="o", capsize=4)
+        panel.set_yticks([0], [figure_label(name, LONGEST_NAME)])
+        panel.ticklabel_format(axis="x", useOffset=False)
+    figure.suptitle(_wrapped(f"{title}, ± 2 standard errors", 60))
+    return figure

@@ -8,10 +8,11 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jdiff.plots.frame import COLORS, line_with_band, new_figure
+from jdiff.plots.frame import COLORS, LONGEST_NAME, line_with_band, new_figure
 from jdiff.text import figure_label
 
 _MOST_SHOWN = {"color": 7, "column": 4, "row": 3}
+_MOST_TICKS = 20
 
 
 def plot_grid(
@@ -55,7 +56,7 @@ def plot_grid(
         for band_area in panel.collections if panel.containers == [] else ():
             band_area.set_alpha(0.3 / (0.5 + len(shown["color"])) + 0.04)
     for panel in panels[:, 0]:
-        panel.set_ylabel(figure_label(str(middle.name).replace("_", " ")))
+        panel.set_ylabel(figure_label(str(middle.name).replace("_", " ").replace("bayes", "Bayes")))
     for panel in panels[-1]:
         panel.set_xlabel(figure_label(dims["x"]))
     if "color" in dims:
@@ -66,7 +67,12 @@ def plot_grid(
         for panel in panels.flat:
             panel.set_ylim(ranges.min(), ranges.max())
     held = {dim: index for dim, index in held.items() if dim != "cell"}
-    notes = "; ".join(filter(None, [_describe(middle, held), band]))
+    thinned = [
+        f"{figure_label(dims[place])}: {len(some)} of {middle.sizes[dims[place]]} shown"
+        for place, some in shown.items()
+        if place in dims and len(some) < middle.sizes[dims[place]]
+    ]
+    notes = "; ".join(filter(None, [*thinned, _describe(middle, held), band]))
     figure.suptitle(figure_label(title))
     figure.supxlabel(notes, fontsize="small")
     return figure
@@ -90,8 +96,11 @@ def _draw(panel: Axes, dim: str, curves: list[xr.DataArray], label: str, color: 
     x = curves[0][dim].values
     if x.dtype.kind in "UO" or len(x) == 1:
         errors = [abs(edge.values - curves[0].values) for edge in curves[1:]] or None
-        names = [figure_label(name) for name in x]
-        panel.errorbar(names, curves[0], errors, fmt="o", color=color, label=label, capsize=3)
+        places, names = np.arange(len(x)), [figure_label(name, LONGEST_NAME) for name in x]
+        panel.errorbar(places, curves[0], errors, fmt="o", color=color, label=label, capsize=3)
+        some = np.s_[:: -(-len(x) // _MOST_TICKS)]
+        crowded = sum(map(len, names)) > 10 * panel.bbox.width / panel.figure.dpi
+        panel.set_xticks(places[some], names[some], rotation=90 * crowded)
         return
     order = np.argsort(x)
     middle, lower, upper, *_ = *(curve.values[order] for curve in curves), None, None
@@ -113,8 +122,11 @@ def _describe(array: xr.DataArray, positions: dict[Any, int]) -> str:
         for name, coordinate in array.coords.items()
         if name == dim or (coordinate.dims == (dim,) and dim not in array.coords)
     ]
-    words = (f"{name} = {v:.4g}" if _is_numeric(v) else f"{name} = {v}" for name, v in values)
-    return figure_label(", ".join(words))
+    words = (
+        f"{figure_label(name)} = {f'{v:.4g}' if _is_numeric(v) else figure_label(v, LONGEST_NAME)}"
+        for name, v in values
+    )
+    return ", ".join(words)
 
 
 def _spread(length: int, most: int) -> list[int]:

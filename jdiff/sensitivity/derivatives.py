@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jdiff.errors import InputError
@@ -69,6 +70,19 @@ class Local(Report):
         second = None if hessian is None else {names[i]: ranked(hessian[i]) for i in order}
         columns = map(ranked, (at, gradient, elasticity, errors))
         return Local(quantity, float(value), *columns, value_error, second)  # type: ignore[call-arg]
+
+    @staticmethod
+    def of_simulations(
+        quantity: str,
+        names: Sequence[str],
+        at: Any,
+        rows: np.ndarray,
+        scales: Mapping[str, float] | None = None,
+    ) -> "Local":
+        """The means of the rows of `simulated_slopes`."""
+        means, errors = rows.mean(0), rows.std(0, ddof=1) / len(rows) ** 0.5
+        options: dict[str, Any] = {"errors": errors[1:], "value_error": float(errors[0])}
+        return Local.of(quantity, names, at, means[0], means[1:], scales=scales, **options)
 
     def columns(self) -> dict[str, dict[str, float]]:
         """The table, by column and then by name."""
@@ -170,19 +184,24 @@ def expected(
     Each simulation is differentiated with its noise held fixed, so `function` must be continuous
     in the numbers: a rate of exceeding a threshold would get a derivative of 0.
     """
+    check_replicates(replicates)
+    names, start, put = Numbers.of(at, wrt)
+    simulate = functools.partial(simulated_slopes, lambda x, key: function(put(x), key), replicates)
+    rows = jax.jit(simulate)(start, jax.random.key(key) if isinstance(key, int) else key)
+    return Local.of_simulations(quantity, names, start, np.asarray(rows), scales)
+
+
+def check_replicates(replicates: Any) -> None:
     if not isinstance(replicates, int | np.integer) or not 2 <= replicates <= MOST_REPLICATES:
         raise InputError(f"replicates must be from 2 to {MOST_REPLICATES:,}, not {replicates}.")
-    names, start, put = Numbers.of(at, wrt)
-    both = jax.value_and_grad(lambda values, key: function(put(values), key))
+
+
+def simulated_slopes(function: Callable, replicates: int, numbers: Any, key: Any) -> Any:
+    """A row a replicate: `function(numbers, key)`, followed by its gradient."""
     width = min(replicates, _REPLICATES_AT_ONCE)
+    keys = jax.random.split(key, (-(-replicates // width), width))
 
-    @jax.jit
-    def simulate(values: Any, key: Any) -> Any:
-        keys = jax.random.split(key, (-(-replicates // width), width))
-        return jax.lax.map(jax.vmap(functools.partial(both, values)), keys)
+    def row(key: Any) -> Any:
+        return jnp.append(*jax.value_and_grad(function)(numbers, key))
 
-    values, gradients = simulate(start, jax.random.key(key) if isinstance(key, int) else key)
-    rows = np.column_stack([np.ravel(values), np.reshape(gradients, (-1, len(names)))])
-    means, errors = rows[:replicates].mean(0), rows[:replicates].std(0, ddof=1) / replicates**0.5
-    options = {"scales": scales, "errors": errors[1:], "value_error": float(errors[0])}
-    return Local.of(quantity, names, start, means[0], means[1:], **options)
+    return jax.lax.collapse(jax.lax.map(jax.vmap(row), keys), 0, 2)[:replicates]

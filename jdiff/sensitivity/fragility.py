@@ -50,6 +50,9 @@ class Influence(Report):
         return sensitivity_figure("", influence=self)
 
     def blocks(self) -> list[str | Table]:
+        if self.error is not None and np.abs(self.values).max() < 2 * self.error.max():
+            error = f"{self.error.max():.2g}"
+            return [f"No observation's influence stands out from its Monte Carlo error, {error}."]
         named = ", ".join(f"{describe_time(time)} ({x:+.3g})" for time, x in self.largest())
         error = "" if self.error is None else f"; each to within about {self.error.max():.2g}"
         return [f"The observations that matter most ({self.meaning}):\n{named}{error}"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +10,10 @@ from jdiff.precision import in_float64
 from jdiff.report import Report, Table
 from jdiff.sensitivity.objective import Names, Objective, position
 from jdiff.sensitivity.search import Bounds, Box, descend, signed
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 STATUSES = ("converged", "on a bound", "not converged", "flat")
 _WARNINGS = {
@@ -40,6 +44,13 @@ class Maximum(Report):
     def converged(self) -> bool:
         """Whether this is a maximum inside the bounds."""
         return self.status == "converged"
+
+    def plot(self) -> "Figure":
+        """Each estimate with its error."""
+        from jdiff.plots.sensitivity import estimates_figure
+
+        pairs = {name: (x, self.standard_error[name]) for name, x in self.estimate.items()}
+        return estimates_figure(f"The highest {self.quantity} ({self.status})", pairs)
 
     def blocks(self) -> list[str | Table]:
         rows = [[name, x, self.standard_error[name]] for name, x in self.estimate.items()]

@@ -68,12 +68,14 @@ class Tipping(Report):
         lines.append(f"Within the bounds, the {self.quantity} runs from {span}.")
         if self.point is None:
             return [*lines, "The search found no change within the bounds that flips the verdict."]
-        changes = [
-            f"{name} from {self._say(name, self.curves[name].at)} to {self._say(name, number)}"
-            for name, number in self.point.items()
-            if number != self.curves[name].at
-        ]
+        moves = {name: (self.curves[name].at, number) for name, number in self.point.items()}
+        changes = [self._change(name, *ends) for name, ends in moves.items() if ends[0] != ends[1]]
         return [*lines, f"The smallest change found that flips it: {', '.join(changes)}."]
+
+    def _change(self, name: str, old: float, new: float) -> str:
+        if self._say(name, old) == self._say(name, new):
+            return f"{name} by {new - old:+.2g}"
+        return f"{name} from {self._say(name, old)} to {self._say(name, new)}"
 
     def _say(self, name: str, number: float) -> str:
         return self.words.get(name, "{:.4g}".format)(number)

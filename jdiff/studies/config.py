@@ -16,8 +16,7 @@ from pydantic import BaseModel, ValidationError
 
 from jdiff.errors import InputError
 from jdiff.studies.study import Study
-from jdiff.studies.values import nearest
-from jdiff.text import quoted
+from jdiff.text import nearest, quoted
 
 MOST_BYTES = 10**6
 

@@ -13,10 +13,10 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from jdiff.errors import InputError
 from jdiff.studies.result import StudyResult
-from jdiff.studies.values import listed, nearest, numbers
+from jdiff.studies.values import listed, numbers
 from jdiff.sweep import Mean, Quantiles, Rate, Sweep, limits, static, whole, zipped
 from jdiff.sweep.reducers import AbstractReducer
-from jdiff.text import quoted
+from jdiff.text import nearest, quoted
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -1,26 +1,16 @@
 """The values of a config's grid. One value is fixed; a list or a range is an axis."""
 
-import difflib
 import math
-from collections.abc import Collection
 from typing import Annotated, Any, get_args
 
 from pydantic import PlainValidator
 
 from jdiff.errors import InputError
 from jdiff.sweep import limits, linear, logarithmic
-from jdiff.text import quoted
+from jdiff.text import nearest, quoted
 
 MOST_VALUES = 10**5
 _RANGE_KEYS = ("from", "to", "count", "scale")
-
-
-def nearest(word: object, valid: Collection[str]) -> str:
-    """A sentence that offers the likeliest of `valid` in place of `word`, or else all of them."""
-    by_lower = {name.lower(): name for name in valid}
-    if close := difflib.get_close_matches(str(word).lower(), by_lower, n=1, cutoff=0.5):
-        return f"Did you mean {quoted(by_lower[close[0]])}?"
-    return f"Choose from {', '.join(valid)}."
 
 
 def numbers(

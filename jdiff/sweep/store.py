@@ -48,10 +48,13 @@ class Store:
 
     def stored_plan(self) -> Plan | None:
         """The plan of an earlier run of this sweep. Anything else's folder is refused."""
-        remedy = "Choose another folder, or delete that one."
+        remedy = "Choose another folder, or delete its sweep.json, results.* and chunks."
         if not self._manifest.exists():
-            if self._chunks.exists() or any(self.folder.glob("results.*")):
-                raise InputError(f"{self.folder} holds results of something else. {remedy}")
+            for path in (self._chunks, *self.folder.glob("results.*")):
+                if path.exists():
+                    raise InputError(
+                        f"{path} belongs to something else. Move it, or choose another folder."
+                    )
             return None
         try:
             manifest = json.loads(self._manifest.read_bytes())

@@ -72,7 +72,9 @@ def parse_dates(column: Column) -> pd.DatetimeIndex:
                     return times
                 ends = pc.unique(pc.utf8_slice_codeunits(column.text, -6)).to_pylist()
                 zones = {re.sub(r".*(?=[-+z])", "", end.lower()) for end in ends}
-                return _in_one_zone(times, np.array([_read_clock(zone)[1] for zone in zones]))
+                return _in_one_zone(
+                    column, times, np.array([_read_clock(zone)[1] for zone in zones])
+                )
 
     parts = extract(column, _DATE)
     days = _days(column, [parts["first"], parts["second"], parts["third"]])
@@ -84,12 +86,15 @@ def parse_dates(column: Column) -> pd.DatetimeIndex:
         column.refuse(~zoned, "has no UTC offset, but other times have. Give all one, or none.")
         seconds = seconds - offsets
     times = pd.DatetimeIndex(days + np.rint(seconds * 1e6).astype("m8[us]"))
-    return _in_one_zone(times.tz_localize("UTC"), offsets) if zoned.any() else times
+    return _in_one_zone(column, times.tz_localize("UTC"), offsets) if zoned.any() else times
 
 
-def _in_one_zone(times: pd.DatetimeIndex, offsets: np.ndarray) -> pd.DatetimeIndex:
+def _in_one_zone(column: Column, times: pd.DatetimeIndex, offsets: np.ndarray) -> pd.DatetimeIndex:
     """At the largest of the offsets, a local midnight keeps its date in summer and in winter."""
-    return times.tz_convert(datetime.timezone(datetime.timedelta(seconds=int(offsets.max()))))
+    zone = datetime.timezone(datetime.timedelta(seconds=int(offsets.max())))
+    if np.ptp(offsets):
+        column.cells.notes.append(f"the offsets differ, so all times are given in {zone}")
+    return times.tz_convert(zone)
 
 
 def _read_clock(text: str) -> tuple[float, float]:

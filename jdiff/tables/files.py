@@ -22,6 +22,8 @@ _UNREAD_FORMATS = {
 
 def read_cells(path: str | os.PathLike[str], options: ReadOptions) -> Cells:
     """The data rows of a file under their column names. The path "-" is standard input."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Give a file's name, not a {type(path).__name__}.")
     source = "standard input" if path == "-" else printable(os.fspath(path))
     content = _read_bytes(path, source)
     for signature, what in _UNREAD_FORMATS.items():

@@ -89,6 +89,8 @@ def _from_text(cells: Cells, column: int, text: pa.ChunkedArray) -> np.ndarray:
             cells.notes.append(f"{quoted(cells.names[column])} is in {symbol}")
     text = pc.replace_substring(text, "−", "-")
     bad = mask(pc.invert(pc.match_substring_regex(text, _PATTERNS[mark])))
+    if bad.sum() == len(text) - text.null_count > 1 and cells.kind(column) != "number":
+        cells.refuse(bad, column, "is not a number, and nor is any other cell of that column.")
     if bad.any() and _COMPILED[_OTHER_MARK[mark]].match(text[int(bad.argmax())].as_py()):
         cells.refuse(
             bad, column, f"does not fit the decimal mark '{mark}'. Correct it, or give --decimal."

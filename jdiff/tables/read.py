@@ -98,7 +98,10 @@ def read_outcomes(
 
     others = {}
     if trials_column is None:
-        cells.refuse(outcomes > 1, y_column, "is above 1. Name the column of trials with --trials.")
+        remedy = (
+            "Name the column of trials with --trials, or the label that means 1 with --success."
+        )
+        cells.refuse(outcomes > 1, y_column, f"is above 1. {remedy}")
         if options.duplicates == "sum":
             others["trials"] = np.ones(len(outcomes))
     else:

@@ -79,7 +79,7 @@ def regular_grid(times: Any, max_steps: int = MAX_STEPS) -> Grid:
     if isinstance(times, np.ndarray):
         grid = _float_grid(times) if times.dtype.kind == "f" else _integer_grid(times)
     elif times.dtype.kind in "mM":
-        grid = min(_date_grids(times), key=lambda candidate: candidate.size)
+        grid = _keeping(times, min(_date_grids(times), key=lambda candidate: candidate.size))
     else:
         grid = _period_grid(times)
 
@@ -193,6 +193,17 @@ def _date_grids(times: Any) -> Iterator[Grid]:
         # Hourly times across a change of the clocks fit both grids, and elapsed time is right.
         if 1.5 * wall.size < steady.size:
             yield Grid(wall.positions, wall.step, lambda at: _zoned(wall.times_at(at), times))
+
+
+def _keeping(times: Any, grid: Grid) -> Grid:
+    """`grid`, labelled with the user's own times where there are any, which may be an hour off."""
+    steps, first = np.unique(grid.positions, return_index=True)
+
+    def times_at(at: np.ndarray) -> Times:
+        nearest = np.minimum(np.searchsorted(steps, at), len(steps) - 1)
+        return times[first[nearest]].where(steps[nearest] == at, grid.times_at(at))
+
+    return Grid(grid.positions, grid.step, times_at)
 
 
 def _zoned(local: Any, like: Any) -> Times:

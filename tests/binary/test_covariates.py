@@ -72,6 +72,12 @@ def test_units_and_origins_leave_the_probabilities_alone(result):
     )
 
 
+def test_future_covariates_with_other_dates_are_refused(result):
+    backwards = X[:3].set_axis(result.series.grid.future(3)[::-1])
+    with pytest.raises(InputError, match="different indexes"):
+        result.forecast(3, x=backwards, offset=0.0)
+
+
 def test_forecast_matches_covariates_by_name(result):
     rows = X.iloc[-3:]
     forecast = result.forecast(3, x=rows[list(X)[::-1]], offset=OFFSET[-3:])

@@ -36,6 +36,24 @@ def test_json_forecast_and_files(run, tmp_path):
     assert (tmp_path / "out/fit.png").stat().st_size > 0
 
 
+def test_a_folder_holds_one_fit_and_loses_nobody_elses_file(run, tmp_path):
+    table, out = {"y": Y, "n": 3}, tmp_path / "out"
+    assert run(table, "--forecast", 6, "--out", out)[0] == 0
+    (out / "notes.txt").write_text("mine")
+    status, _, error = run(table, "--out", out)
+    assert (status, "in place of an earlier fit's" in error) == (0, True)
+    names = {"files.csv", "fit.nc", "fit.png", "probability.csv", "notes.txt"}
+    assert {path.name for path in out.iterdir()} == names
+
+    (out / "forecast.csv").write_text("mine")
+    status, _, error = run(table, "--forecast", 6, "--out", out)
+    assert (status, "is in the way" in error) == (2, True)
+    assert (out / "forecast.csv").read_text() == "mine"
+    before = (out / "probability.csv").read_bytes()
+    assert main(["fit", str(out / "probability.csv"), "--out", str(out)]) == 2
+    assert (out / "probability.csv").read_bytes() == before
+
+
 def test_a_failure_to_converge_comes_first_and_exits_with_3(run):
     status, out, _ = run({"y": Y, "n": 3}, "--max-draws", 20)
     assert status == 3
@@ -64,6 +82,7 @@ def test_links_are_ranked_by_evidence(run):
     ("flags", "message"),
     [
         (["--nu", 4], "--nu needs"),
+        (["--link", "t:4", "--nu", 5], "no number of its own"),
         (["--link", "cauchy"], "no link named"),
         (["--link", "logit", "--sampler", "augmentation"], "not a scale mixture"),
         (["--trend", "cubic"], "no trend named"),

@@ -12,6 +12,7 @@ from scipy import optimize, special
 from jdiff import binary, datasets
 from jdiff.binary import AR1, LocalLevel, Model, Regression, StudentT, log_evidence
 from jdiff.binary.fragility.numbers import free_numbers, numbers_of, with_numbers
+from jdiff.binary.fragility.surface import Surface
 from jdiff.binary.priors import half_normal
 from jdiff.binary.series import lay_out
 from jdiff.cli import main
@@ -141,6 +142,41 @@ def test_a_rankings_tipping_point_is_the_grids():
     for bounds in [{"heavy.nu": (0, 3)}, {"level_sd.scale": (0, 1)}, {"nu": (1, 2)}]:
         with pytest.raises(InputError, match=next(iter(bounds))):
             ranking.sensitivity(bounds)
+
+
+def test_other_priors_reuse_runs_only_where_their_weights_stay_even():
+    target = lay_out(model(), Y, TRIALS).target
+    surface, names = Surface(target, jax.random.PRNGKey(0), 1), list(numbers_of(target))
+    error = surface.sampled(surface.start).error
+    for name, number, sampled in [
+        ("level_sd.scale", 1.5, 1),
+        ("level_start.scale", 1.2, 1),
+        ("level_sd.scale", 0.02, 2),
+        ("nu", 3.0, 3),
+    ]:
+        value, _ = surface(np.where(np.array(names) == name, number, surface.start))
+        wanted = solve(*(AT | {name: number}).values()).log_evidence
+        assert value == pytest.approx(wanted, abs=6 * error)
+        assert len(surface._known) == sampled
+
+
+@pytest.mark.slow
+def test_runs_are_reweighted_within_their_own_bounds():
+    def over_sd(high, scale):
+        nodes, weights = np.polynomial.legendre.leggauss(16)
+        sds = high * (nodes + 1) / 2
+        logs = [grid.solve(Y, TRIALS, sd=sd).log_evidence for sd in sds]
+        prior = weights * np.exp(-0.5 * (sds / scale) ** 2)
+        return special.logsumexp(logs, b=prior / prior.sum())
+
+    prior = dist.TruncatedNormal(0.0, 0.3, low=0.0, high=1.0)
+    target = lay_out(Model(LocalLevel(prior)), Y, TRIALS).target
+    surface, names = Surface(target, jax.random.PRNGKey(0), 1), list(numbers_of(target))
+    numbers = surface.start.copy()
+    for high, scale in [(0.3, 0.3), (0.3, 0.2)]:
+        numbers[[names.index("level_sd.high"), names.index("level_sd.scale")]] = high, scale
+        assert surface(numbers)[0] == pytest.approx(over_sd(high, scale), abs=0.015)
+    assert len(surface._known) == 1
 
 
 def test_the_best_prior_scale_is_the_grids():

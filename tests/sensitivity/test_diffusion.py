@@ -157,6 +157,13 @@ def test_the_best_alpha_is_that_of_the_curve():
     assert result.fit_alpha("stationary", (0.01, 0.1)).status == "on a bound"
 
 
+def test_the_best_alpha_may_lie_where_the_far_start_ends():
+    walk = np.random.default_rng(1500).normal(size=1500).cumsum()
+    found = compare(walk).fit_alpha("stationary")
+    assert found.status == "on a bound"
+    assert np.log(2) / found.estimate["alpha"] == pytest.approx(1499 / 5, rel=1e-3)
+
+
 def test_a_designs_gradient_is_the_difference_of_simulations():
     at = {"alpha": 0.4, "theta": 0.5, "step": 0.2}
     found = d.design_sensitivity(**at, steps=50, against="brownian", replicates=64, key=3)

@@ -99,7 +99,7 @@ def test_compare_gives_the_reference_values_and_fails_one_cell_alone(tmp_path):
     grid = {"plain": True, "points": [100, 101]}
     result = load({"kind": "compare", "data": {"dataset": "nile"}, "grid": grid}).run()
     factors = result.dataset["log_bayes_factor"].sel(points=100, series="nile")
-    np.testing.assert_allclose(factors, [-2.62073, 8.68565, 9.53568, 0], atol=1e-4)
+    np.testing.assert_allclose(factors, [0, -2.62073, 8.68565, 9.53568], atol=1e-4)
     assert "1 of 2 evaluations failed" in str(result)
     assert "has 100 points, not 101" in str(result)
     assert len(result.save_extras(tmp_path)) == 2
@@ -128,6 +128,14 @@ def test_a_binary_file_with_gaps_keeps_its_dates(tmp_path):
     np.testing.assert_array_equal(result.dataset["time"], data.index)
     assert "NOT CONVERGED" in str(result)
     assert len(result.save_extras(tmp_path)) == 2
+
+
+def test_rows_without_covariates_cannot_lengthen_the_time_step(tmp_path):
+    table = pd.DataFrame({"day": range(8), "y": [1, None, 0, None] * 2, "dose": [1, None] * 4})
+    table.to_csv(tmp_path / "doses.csv", index=False)
+    data = {"file": str(tmp_path / "doses.csv"), "y": "y", "x": "dose"}
+    with pytest.raises(InputError, match="step by 1, but those with covariates by 2"):
+        load({"kind": "binary", "data": data}).run()
 
 
 def test_simulated_binary_series_are_recovered_worse_when_flipped(tmp_path):

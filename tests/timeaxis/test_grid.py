@@ -102,3 +102,10 @@ def test_refusals(times, message):
 def test_two_rows_cannot_share_a_step():
     with pytest.raises(InputError, match="time 2 occurs more than once"):
         regular_grid([1, 2, 2]).spread([0, 1, 1])
+
+
+def test_labels_are_the_given_instants_where_the_offset_changes():
+    given = pd.date_range("2024-10-30", periods=9, tz="America/New_York").tz_convert("UTC-04:00")
+    grid = regular_grid(given.delete(2))
+    assert grid.step == "1 day"
+    assert list(grid.labels()) == list(given)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jdiff.alignment import RowLabels
 from jdiff.binary.components.base import AbstractComponent
 from jdiff.binary.gaussian.system import System, make_system
 from jdiff.binary.observations import as_numbers, refuse_rows
@@ -46,6 +47,7 @@ class Regression(AbstractComponent):
     intercept: Float[Array, " covariate"]
     varying: bool = eqx.field(static=True)
     names: tuple[str, ...] = eqx.field(static=True)
+    row_labels: RowLabels | None = eqx.field(static=True, default=None)
 
     def __init__(
         self,
@@ -57,6 +59,7 @@ class Regression(AbstractComponent):
         names: Sequence[str] | None = None,
     ) -> None:
         self.x, self.names = covariate_matrix(x, names)
+        self.row_labels = RowLabels.of(x)
         self.prior, self.sd, self.varying = prior, sd, varying or sd is not None
         self.centre = self.intercept = np.zeros(len(self.names))  # type: ignore[assignment]
         check_parameter("prior", prior, size=len(self.names))
@@ -101,6 +104,7 @@ class Regression(AbstractComponent):
         return centred.replace(
             prior=or_default(self.prior, normal(np.zeros(len(self.names)), 2 / spread)),
             sd=sd if self.varying else None,
+            row_labels=None,
         )
 
     def parameters(self) -> dict[str, Parameter]:

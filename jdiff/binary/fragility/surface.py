@@ -124,4 +124,5 @@ def _gradient(target: Target, numbers: Array, kept: KeptRuns) -> Array:
 def _scores(target: Target, numbers: Array, of_prior: Array, runs: KeptRuns) -> Array:
     """Each run's log prior density, followed by its gradient."""
     parameters, start = (jax.lax.collapse(field, 0, 2) for field in (runs.parameters, runs.start))
-    return prior_scores(target, numbers, of_prior, jax.vmap(target.constrain)(parameters)[0], start)
+    values, _ = jax.vmap(with_numbers(target, numbers).constrain)(parameters)
+    return prior_scores(target, numbers, of_prior, values, start)

@@ -80,7 +80,7 @@ def ranking_fragility(
         bounds = most_influential(local, {n: x for n, x in sizes.items() if n[:6] != "period"})
 
     share = float(np.clip(2 * (error / SEARCH_NOISE) ** 2, LEAST_SHARE, 1))
-    starts = {name: np.float64(entries[name].evidence.value) for name in targets}
+    starts: Any = {name: entries[name].evidence.value for name in targets}
     surfaces = {
         name: Surface(target, key, share, rough_slopes=True) for name, target in targets.items()
     }

@@ -53,7 +53,14 @@ class Fits(Report, Mapping[Any, Fit]):
 
         return panels_figure({name: (fit.time, fit.probability) for name, fit in self._some()})
 
-    def blocks(self) -> list[str | Table]:
+    def summary(self) -> "pd.DataFrame":
+        """A row a series: its posterior means and its status."""
+        import pandas as pd
+
+        table = self._table()
+        return pd.DataFrame(table.rows, columns=table.header).set_index("series")
+
+    def _table(self) -> Table:
         parameters = list(dict.fromkeys(name for fit in self.values() for name in fit.parameters))
         rows = []
         for name in self.names:
@@ -64,7 +71,10 @@ class Fits(Report, Mapping[Any, Fit]):
                 cells += map(means.get, parameters)
             rows.append([str(name), *cells, self.status(name)])
         header = ["series", "times", "mean p", "last p", *parameters, "status"]
-        table = Table(header, rows, "Posterior means", max_rows=100)
+        return Table(header, rows, "Posterior means", max_rows=100)
+
+    def blocks(self) -> list[str | Table]:
+        table = self._table()
         late = [str(name) for name, fit in self.items() if not fit.converged]
         return (
             [f"NOT CONVERGED: do not rely on series {', '.join(late)}.", table] if late else [table]

@@ -1,7 +1,7 @@
 """The result of `log_evidence`."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -9,6 +9,10 @@ from jaxtyping import ArrayLike
 
 from jdiff.precision import is_traced
 from jdiff.report import Report, Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 # Below this share of effective runs, the weights' own spread no longer measures the error.
 LEAST_EFFICIENCY = 0.05
@@ -35,6 +39,14 @@ class Evidence(Report):
     def reliable(self) -> Any:
         """Whether the weights are even enough for the standard error to be trusted."""
         return self.efficiency > LEAST_EFFICIENCY  # type: ignore[operator]
+
+    def plot(self) -> "Figure":
+        """The value with its Monte Carlo error."""
+        from jdiff.plots.sensitivity import estimates_figure
+
+        pair: Any = self.value, self.standard_error
+        title = "The estimate" if self.reliable else "An UNRELIABLE estimate"
+        return estimates_figure(title, {"log evidence": pair})
 
     def blocks(self) -> list[str | Table]:
         if is_traced(self.value) or np.ndim(self.value):

@@ -88,5 +88,5 @@ def _build(kind: type, fields: dict[str, Any]) -> Any:
         return kind(**fields)
     module = object.__new__(kind)
     for field in dataclasses.fields(kind):
-        object.__setattr__(module, field.name, fields[field.name])
+        object.__setattr__(module, field.name, fields.get(field.name, field.default))
     return module

@@ -1,5 +1,6 @@
 """`compare`: options in, a result out."""
 
+import dataclasses
 import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jdiff.alignment import check_aligned
 from jdiff.diffusion.comparison.assumptions import MODELS, Assumptions
 from jdiff.diffusion.comparison.evidence import Evidence, weigh
 from jdiff.diffusion.comparison.panel import gather
@@ -18,6 +20,7 @@ from jdiff.diffusion.likelihood import Normal
 from jdiff.errors import InputError
 from jdiff.precision import is_staged, is_traced
 from jdiff.sealed import call_in_float64
+from jdiff.text import nearest
 from jdiff.timeaxis import elapsed
 
 _DIFFERENTIABLE = (
@@ -69,6 +72,12 @@ def compare(
         InputError: for bad input, or for a lone series that is too short, constant or an exact
             line. Among many, such a series gets a `status` and NaN, and the rest go on.
     """
+    check_aligned(values=values, times=times)
+    known = ["half_life", "models", *(field.name for field in dataclasses.fields(Assumptions))]
+    if unknown := sorted(assumed.keys() - known):
+        raise InputError(f"compare has no option {unknown[0]!r}. {nearest(unknown[0], known)}")
+    if not isinstance(plain, bool | np.bool_ | int):
+        raise InputError(f"plain must be True or False, not {plain!r}.")
     if half_life is not None:
         assumed["shortest_half_life"], assumed["longest_half_life"] = _pair("half_life", half_life)
     if prior is not None:

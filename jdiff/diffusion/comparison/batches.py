@@ -20,7 +20,7 @@ from jdiff.threads import map_on_threads
 
 # Blocks of padding are skipped, so one generous size can serve every ordinary file.
 SMALL, _MEDIUM = 2**14, 2**17
-_MANY = 4000  # this many series repay a program cut to their own length
+_MANY = 1000  # this many series repay a program cut to their own length
 _CHUNK_POINTS = 2**18
 # The kernels are far too small to be worth spreading over threads.
 _OPTIONS = WIDE_VECTORS | ONE_THREAD | {"xla_cpu_enable_concurrency_optimized_scheduler": False}

@@ -20,7 +20,7 @@ from jdiff.sensitivity.objective import Objective
 if TYPE_CHECKING:
     pass
 
-_STARTING_RATES, _STEP, LN2 = 25, 1e-4, math.log(2)
+_STARTING_RATES, _STEP, LN2 = 16, 1e-4, math.log(2)
 
 
 @in_float64
@@ -54,10 +54,15 @@ def fit_alpha(
     # The function jumps at the slowest rate that allows a far start, so that is a bound too.
     jump = LN2 / (FAR_START_CAP * panel.collect("duration")[0])
     slow, fast = jump * (1 - 2 * _STEP), jump * (1 + 2 * _STEP)
-    jumps = assumptions.allows_far_start and bounds[0] < slow < fast < bounds[1]
-    rates = np.append(np.geomspace(*bounds, _STARTING_RATES), [slow, fast] if jumps else [])
-    best = rates[np.nanargmax(heights(rates)), None]
-    if jumps:
-        bounds = (min(fast, best[0]), bounds[1]) if best > jump else (bounds[0], max(slow, best[0]))
+    pieces = [bounds]
+    if assumptions.allows_far_start:
+        sides = (bounds[0], min(slow, bounds[1])), (max(fast, bounds[0]), bounds[1])
+        pieces = [(low, high) for low, high in sides if low < high] or pieces
+    rates = np.array([np.geomspace(*piece, _STARTING_RATES) for piece in pieces])
+    piece, place = divmod(np.nanargmax(heights(rates.ravel())), _STARTING_RATES)
     quantity = f"log Bayes factor of {model} against brownian"
-    return climb(Objective(["alpha"], best, evaluate), {"alpha": bounds}, quantity)
+    return climb(
+        Objective(["alpha"], rates[piece, place, None], evaluate),
+        {"alpha": pieces[piece]},
+        quantity,
+    )

@@ -3,10 +3,12 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jdiff.alignment import check_aligned
 from jdiff.diffusion.comparison.series import Observations
 from jdiff.errors import InputError
 from jdiff.text import quoted
@@ -102,6 +104,7 @@ def _gather_ragged(values: Any, times: Any) -> Panel:
         numbers = _numbers(series)
         if numbers.ndim != 1:
             raise InputError(f"Series {quoted(name)} must have one dimension, not {numbers.ndim}.")
+        check_aligned(values=series, times=each[name])
         own = series.index if each[name] is None and _is_pandas(series) else each[name]
         given, axis, unit = _times(own, numbers.shape)
         rows.append((numbers, axis))
@@ -154,7 +157,8 @@ def _numbers(values: Any) -> np.ndarray:
             return array if array.dtype == np.float32 else array.astype(float, copy=False)
     except (TypeError, ValueError):
         pass
-    raise InputError("The values must be real numbers, with NaN where one is missing.")
+    advice = " To read a file, use jdiff.tables.read_values." * isinstance(values, str | PathLike)
+    raise InputError(f"The values must be real numbers, with NaN where one is missing.{advice}")
 
 
 def _times(times: Any, shape: tuple[int, ...]) -> tuple[Any, np.ndarray, str | None]:

@@ -226,10 +226,10 @@ class Comparison(Report):
     def rolling(self, window: int, stride: int = 1) -> "pd.DataFrame":
         """The comparison of every `stride`-th run of `window` values, by the run's last time."""
         size = len(self.values())
-        if not (4 <= window <= size and stride >= 1 and window % 1 == stride % 1 == 0):
-            raise InputError(
-                f"The window is a count of 4 to {size:,} values, and the stride one of at least 1."
-            )
+        if not 4 <= window <= size or window % 1:
+            raise InputError(f"The window must be from 4 to {size:,} values, not {window}.")
+        if not stride >= 1 or stride % 1:
+            raise InputError(f"The stride must be a whole number from 1 on, not {stride}.")
         ends = np.arange(size, int(window) - 1, -int(stride))[::-1]
         return self._in_windows(ends - int(window), ends)
 
@@ -284,12 +284,15 @@ class Comparison(Report):
         ]
         return documents[0] if self._panel.is_single else documents
 
-    def plot(self) -> "Figure":
-        """One series with its fits and the two curves of evidence; for many, the probabilities."""
+    def plot(self, windows: "pd.DataFrame | None" = None) -> "Figure":
+        """One series with its fits and the two curves of evidence; for many, the probabilities.
+
+        `windows`, from `rolling`, are drawn in place of the answer as the data came in.
+        """
         from jdiff.plots.comparison import plot_comparison, plot_probabilities
 
         if len(self) > 1:
-            return plot_probabilities(self.names, self.probability)
+            return plot_probabilities(self.names, self.probability, self.status)
         single, lines = self._at(0), {}
         elapsed, values = self._alone.sheets[0].data.times[0], self.values()
         if single.clock == "observations":
@@ -297,17 +300,30 @@ class Comparison(Report):
         for model in self.assumptions.models:
             medians = {name: x.median for name, x in single.estimates(model).items()}
             lines[model] = medians.get("level", values[0]) + medians.get("drift", 0) * elapsed
-        history = self.over_time(int(np.clip(2e6 // len(values), 8, 60)))
-        history = {name: history[f"probability_{name}"] for name in lines}
-        curve = dict(self.half_life_curve().items())
+        label = "The answer as the data came in"
+        if windows is None:
+            windows = self.over_time(int(np.clip(2e6 // len(values), 8, 60)))
+        else:
+            label = f"The answer from each run of {windows['points'].iloc[0]:,} values"
         return plot_comparison(
-            self.times(), values, lines, curve, history, title=single.verdict, unit=self.unit
+            self.times(),
+            values,
+            lines,
+            dict(self.half_life_curve().items()),
+            {name: windows[f"probability_{name}"] for name in lines},
+            title=single.verdict,
+            history_title=label,
+            name=self.names[0],
+            unit=self.unit,
         )
 
     def blocks(self) -> list[str | Table]:
         rough = wording.roughness(self._evidence, self._panel.is_single)
         if not self._panel.is_single:
-            return [wording.overview(self, self._panel.collect("count") + 1), *rough]
+            counts = self._panel.collect("count") + 1
+            sideways = isinstance(self.names, range) and counts.max() < min(len(self), 12)
+            hint = ["Each row was taken as a series. If the columns are, transpose the array."]
+            return [wording.overview(self, counts), *hint * int(sideways), *rough]
         if self.status != "ok":
             return [self.verdict]
         times, (sheet,) = self.times(), self._alone.sheets

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, PlainValidator, model_validator
 
-from jdiff.binary.presets import TRENDS, link_from_text
+from jdiff.binary.presets import TRENDS, link_from_text, takes_nu
 from jdiff.binary.series import MAX_STEPS
 from jdiff.errors import InputError
 from jdiff.studies.binary_cell import SIMULATION_DEFAULTS, check_shocks, run_cell
@@ -50,11 +50,7 @@ class Grid(Table):
     @model_validator(mode="after")
     def _check_model(self) -> Self:
         check_shocks(self.sd, self.sd_prior)
-        free = [
-            text
-            for text in listed(self.link)
-            if ":" not in text and hasattr(link_from_text(text), "nu")
-        ]
+        free = list(filter(takes_nu, listed(self.link)))
         if self.nu is not None and not free:
             raise InputError("`nu` needs the link t, slash or variance-gamma.")
         for text, nu in itertools.product(free, listed(self.nu)):

@@ -2,15 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from jdiff.diffusion import compare
+from jdiff.diffusion import MODELS, compare
 from jdiff.errors import InputError
 from jdiff.studies.sources import ValueSource
 from jdiff.studies.study import Study, Table
 from jdiff.studies.values import Positive, Real, choices, numbers
 from jdiff.sweep import Sweep
 from jdiff.tables import Series
-
-MODELS = ["drift", "mean_reverting", "stationary", "brownian"]
 
 
 class Grid(Table):
@@ -60,7 +58,7 @@ plain = true      # false allows for noise, momentum and other blemishes
             {"series": loaded.series} | dict(self.grid),
             vectorize=False,
             dims={"probability": ["model"], "log_bayes_factor": ["model"]},
-            coords={"model": MODELS},
+            coords={"model": list(MODELS)},
             data=loaded.arrays(),
             source=loaded.description,
         )

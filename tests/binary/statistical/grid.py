@@ -40,6 +40,7 @@ def solve(
 
     The steps' sd is `sd` if given, and HalfNormal(sd_scale) otherwise. The walk is reflected at
     ±reach, so raise that, and `points` with it, for long runs of one outcome or heavy tails.
+    Rounding hides any density below about 1e-16, so an outcome must not be that surprising.
     """
     seen = ~np.isnan(np.asarray(y, float))
     y, trials = np.where(seen, y, 0), np.where(seen, trials, 0)

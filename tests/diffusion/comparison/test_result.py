@@ -181,6 +181,28 @@ def test_the_curves_agree_with_separate_comparisons():
     assert [len(axes.lines) for axes in figure.axes] == [5, 4, 4]
 
 
+@pytest.mark.parametrize("clock", ["observations", pytest.param("elapsed", marks=pytest.mark.slow)])
+def test_the_half_life_curve_keeps_the_chosen_clock_and_compiles_nothing(clock, monkeypatch):
+    random = np.random.default_rng(2)
+    steps = random.choice([0.02, 5.0], 40)
+    values = np.cumsum(random.normal(size=40) * np.sqrt(steps if clock == "elapsed" else 1))
+    result = compare(values, steps.cumsum())
+    assert result.clock == clock
+    with monkeypatch.context() as patch:
+        patch.setattr(batches, "weigh_on_clocks", None)
+        curve = result.half_life_curve([0.01, 3.0, 50.0])["stationary"]
+    for half_life, found in curve.items():
+        fixed = compare(values, steps.cumsum(), alpha=np.log(2) / half_life, clock=clock)
+        assert found == pytest.approx(factor(fixed), abs=0.02)
+
+
+def test_a_misspelt_option_and_a_sideways_array_are_pointed_out():
+    with pytest.raises(InputError, match="Did you mean 'half_life'"):
+        compare(WALK, halflife=(1, 2))
+    assert "transpose" in str(compare(WALK.reshape(12, 5), plain=True))
+    assert "transpose" not in str(compare(WALK.reshape(5, 12), plain=True))
+
+
 def test_names_stay_text_in_every_output():
     result = compare({"=SUM(A1)": WALK, "<b>$x^$\x1b[2J": REVERTING}, plain=True)
     assert "\x1b" not in str(result)
