@@ -11,7 +11,7 @@ from jdiff.cli.runtime import configure_jax
 from jdiff.cli.sensitivity import Bound, Sensitivity, parse_bounds
 from jdiff.errors import InputError
 from jdiff.tables import ReadOptions
-from jdiff.text import quoted
+from jdiff.text import quoted, write_csv
 
 Method = enum.StrEnum("Method", ["intrinsic", "fractional", "conventional"])
 Clock = enum.StrEnum("Clock", ["elapsed", "observations"])
@@ -103,13 +103,23 @@ def compare(
         result.require_answer()
     windows = None if rolling is None else result.rolling(rolling)
     fragile = _fragility(result, bounds) if sensitivity or bounds else {}
-    _report(result, windows, fragile, as_json, csv)
+    try:
+        _report(result, windows, fragile, as_json)
+    finally:
+        # Even if the reader of a pipe has gone, as `head` does.
+        _save(result, windows, None if many else fragile.get(result.names[0]), csv, plot)
+
+
+def _save(result: Any, windows: Any, fragile: Any, csv: Path | None, plot: Path | None) -> None:
+    if csv is not None:
+        write_csv(result.to_frame() if windows is None else windows, csv)
+        note(f"Saved {csv}")
     if plot is not None:
         result.plot(windows).savefig(plot)
         note(f"Saved {plot}")
-        if fragile and not many:
+        if fragile is not None:
             plot = plot.with_stem(f"{plot.stem}-sensitivity")
-            fragile[result.names[0]].plot().savefig(plot)
+            fragile.plot().savefig(plot)
             note(f"Saved {plot}")
 
 
@@ -145,9 +155,8 @@ def _check_outputs(file: str, csv: Path | None, plot: Path | None) -> None:
             raise InputError(f"{quoted(path)} is the input file. Write to another name.")
 
 
-def _report(result: Any, windows: Any, fragile: dict, as_json: bool, csv: Path | None) -> None:
+def _report(result: Any, windows: Any, fragile: dict, as_json: bool) -> None:
     from jdiff.diffusion.comparison.wording import rolling_table
-    from jdiff.text import write_csv
 
     if as_json:
         document = result.to_dict()
@@ -163,6 +172,3 @@ def _report(result: Any, windows: Any, fragile: dict, as_json: bool, csv: Path |
             show(f"\n{quoted(name)}\n{found}" if len(result) > 1 else f"\n{found}")
         if windows is not None:
             show(f"\n{rolling_table(windows, result.assumptions.models)}")
-    if csv is not None:
-        write_csv(result.to_frame() if windows is None else windows, csv)
-        note(f"Saved {csv}")

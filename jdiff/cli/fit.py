@@ -145,8 +145,11 @@ def fit(
     if out is not None:
         fit_files.prepare(out, job, file)
     outcome = job.run()
-    report(reading, outcome, as_json)
-    if out is not None:
-        fit_files.save(out, job, outcome)
+    try:
+        report(reading, outcome, as_json)
+    finally:
+        # Even if the reader of a pipe has gone, as `head` does.
+        if out is not None:
+            fit_files.save(out, job, outcome)
     if not outcome.converged:
         raise typer.Exit(NOT_CONVERGED)

@@ -76,8 +76,10 @@ def line_with_band(
         high = np.fmax.reduceat(np.broadcast_to(np.asarray(upper), x.shape), starts)
         axes.fill_between(x[starts], low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     if x.dtype.kind == "M":
-        inches = axes.bbox.width / axes.figure.dpi
-        locator = AutoDateLocator(minticks=2, maxticks=int(np.clip(1.4 * inches, 5, 10)))
+        is_wide = axes.bbox.width > 4 * axes.figure.dpi
+        locator = (
+            AutoDateLocator(minticks=4, maxticks=9) if is_wide else AutoDateLocator(None, 2, 5)
+        )
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     return line

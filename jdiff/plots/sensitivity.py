@@ -58,7 +58,7 @@ def _wrapped(text: str, width: int) -> str:
 def _draw_bars(axes: Axes, bars: Mapping[str, float], label: str) -> None:
     names, values = list(bars)[:MOST_BARS], list(bars.values())[:MOST_BARS]
     colors = [COLORS[value < 0] for value in values]
-    labels = [figure_label(name, LONGEST_NAME) for name in names]
+    labels = [figure_label(name, LONGEST_NAME + 12) for name in names]
     axes.barh(range(len(names)), values, color=colors, tick_label=labels)
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.invert_yaxis()
@@ -94,7 +94,7 @@ def _draw_influence(axes: Axes, influence: Any) -> None:
     spot = plottable(influence.time)[place], influence.values[place]
     axes.plot(*spot, "o", color=COLORS[1], label=figure_label(describe_time(influence.time[place])))
     axes.legend(fontsize="small", title="largest", title_fontsize="small")
-    axes.set_title(_wrapped(f"Each observation: {influence.meaning}", 80), fontsize="medium")
+    axes.set_title(_wrapped(f"Each observation: {influence.meaning}", 92), fontsize="medium")
     axes.set_ylabel("influence")
 
 
@@ -105,5 +105,6 @@ def estimates_figure(title: str, estimates: Mapping[str, tuple[float, float]]) -
         panel.errorbar(value, 0, xerr=2 * np.nan_to_num(error), fmt="o", capsize=4)
         panel.set_yticks([0], [figure_label(name, LONGEST_NAME)])
         panel.ticklabel_format(axis="x", useOffset=False)
+        panel.locator_params(axis="x", nbins=4)
     figure.suptitle(_wrapped(f"{title}, ± 2 standard errors", 60))
     return figure
