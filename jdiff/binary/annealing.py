@@ -141,7 +141,8 @@ _sample_traced = jax.jit(
 
 def _batch_width(target: Target) -> int:
     """On a short series, a wider batch than the vector units need repays the cost of a call."""
-    return 32 if target.outline().pass_size < 1e4 else lanes_for(target)
+    fitting = 2 ** (19 - math.ceil(math.log2(target.outline().pass_size)))
+    return int(np.clip(fitting, lanes_for(target), 128))
 
 
 @partial(program, compiler_options=UNOPTIMISED)

@@ -31,8 +31,8 @@ def log_evidence(
 ) -> Evidence:
     """The log marginal likelihood of `y`, with its standard error. Arguments are as in `fit`.
 
-    `runs` is the number of independent weights, rounded up to a batch of at most 32. By default it
-    is up to 16,384, and fewer on a long series or where annealing is needed.
+    `runs` is the number of independent weights, rounded up to a batch of at most 128. By default
+    it is up to 16,384, and fewer on a long series or where annealing is needed.
 
     The value has derivatives of any order in every number of the model. They are posterior means
     over the same runs, or over as many as 128 MB holds, so they have a Monte Carlo error too.

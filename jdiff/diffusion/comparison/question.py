@@ -11,7 +11,7 @@ from jaxtyping import Array
 from jdiff.diffusion.comparison.assumptions import Assumptions
 from jdiff.diffusion.comparison.batches import padded_size
 from jdiff.diffusion.comparison.evidence import weigh
-from jdiff.diffusion.comparison.series import Observations
+from jdiff.diffusion.comparison.series import BLOCK, Observations
 from jdiff.programs import QUICK_COMPILE, program
 from jdiff.sensitivity.objective import Numbers, Objective
 
@@ -51,7 +51,8 @@ class Question:
     def __init__(
         self, data: Observations, assumptions: Assumptions, model: str, rivals: list[str], kind: str
     ) -> None:
-        padding = int(padded_size(data.count) - data.count)
+        # One program serves the series of a single block, and another all other ordinary ones.
+        padding = int((BLOCK if data.count <= BLOCK else padded_size(data.count)) - data.count)
         pad = functools.partial(np.pad, pad_width=(0, padding), mode="edge")
         times = None if data.times is None else pad(data.times)
         self.data = data._replace(values=pad(data.values), times=times)
