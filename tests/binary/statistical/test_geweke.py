@@ -62,7 +62,7 @@ def test_the_joint_distribution_is_kept(link, name):
 @pytest.mark.parametrize("nu_rate", [0.7, 0.1])
 @pytest.mark.parametrize(("link", "name"), EVERY_CASE)
 def test_the_joint_distribution_is_kept_over_many_rounds(link, name, nu_rate):
-    outcome = geweke.run(link, BLOCKS[name], chains=2 * CHAINS, rounds=40, nu_rate=nu_rate)
+    outcome = geweke.run(link, BLOCKS[name], chains=2 * CHAINS, rounds=60, nu_rate=nu_rate)
     assert outcome.worst < LIMIT
     assert outcome.memory < 0.9
 
