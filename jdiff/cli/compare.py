@@ -1,12 +1,11 @@
 """`jdiff compare`: is the series in a file a random walk, drifting, or reverting?"""
 
 import enum
-import os
 from pathlib import Path
 from typing import Annotated, Any
 
 from jdiff.cli.flags import By, File, Json, Time, option, switch, with_read_options
-from jdiff.cli.output import note, print_json, show
+from jdiff.cli.output import note, print_json, refuse_input_file, show
 from jdiff.cli.runtime import configure_jax
 from jdiff.cli.sensitivity import Bound, Sensitivity, parse_bounds
 from jdiff.errors import InputError
@@ -151,8 +150,7 @@ def _check_outputs(file: str, csv: Path | None, plot: Path | None) -> None:
     for path in filter(None, (csv, plot)):
         if not path.parent.is_dir():
             raise InputError(f"There is no folder {quoted(path.parent)}.")
-        if path.exists() and os.path.exists(file) and path.samefile(file):
-            raise InputError(f"{quoted(path)} is the input file. Write to another name.")
+        refuse_input_file(path, file, "Write to another name.")
 
 
 def _report(result: Any, windows: Any, fragile: dict, as_json: bool) -> None:

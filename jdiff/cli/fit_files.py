@@ -8,7 +8,7 @@ import pandas as pd
 
 from jdiff.binary import Fits
 from jdiff.cli.fit_job import Job, Outcome
-from jdiff.cli.output import note
+from jdiff.cli.output import note, refuse_input_file
 from jdiff.errors import InputError
 from jdiff.text import file_name, quoted, write_csv
 
@@ -20,19 +20,18 @@ def prepare(folder: Path, job: Job, source: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     earlier = _earlier(folder)
     for name in (*_planned(job), *earlier):
-        if not (path := folder / name).exists():
-            continue
-        if os.path.exists(source) and path.samefile(source):
-            raise InputError(f"{quoted(path)} is the input file. Choose another --out.")
-        if name not in earlier:
+        path = folder / name
+        refuse_input_file(path, source, "Choose another --out.")
+        if path.exists() and name not in earlier:
             raise InputError(f"{quoted(path)} is in the way. Move it, or choose another --out.")
 
 
 def save(folder: Path, job: Job, outcome: Outcome) -> None:
     overview, planned, earlier = outcome.overview, _planned(job), _earlier(folder)
-    for name in earlier:
-        (folder / name).unlink(missing_ok=True)
     kept = [row for row in planned.items() if not row[1] or row[1] in outcome.analyses]
+    # The rest are written over in turn, so a save that fails leaves what it has not reached.
+    for name in earlier - dict(kept).keys():
+        (folder / name).unlink(missing_ok=True)
     write_csv(pd.DataFrame(kept, columns=_COLUMNS), folder / INDEX, index=False)
 
     for name, analysis in outcome.analyses.items():

@@ -2,11 +2,14 @@
 
 import json
 import math
+import os
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, TextIO
 
-from jdiff.text import printable
+from jdiff.errors import InputError
+from jdiff.text import printable, quoted
 
 
 def show(result: object = "") -> None:
@@ -17,6 +20,12 @@ def show(result: object = "") -> None:
 def note(message: object) -> None:
     """Print on standard error, which leaves a JSON document on standard output whole."""
     _write(message, sys.stderr)
+
+
+def refuse_input_file(path: Path, source: str, remedy: str) -> None:
+    """Refuse to write where the data were read from."""
+    if path.exists() and os.path.exists(source) and path.samefile(source):
+        raise InputError(f"{quoted(path)} is the input file. {remedy}")
 
 
 def _write(content: object, stream: TextIO) -> None:

@@ -2,16 +2,13 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from jdiff.errors import InputError
 from jdiff.text import quoted
-
-if TYPE_CHECKING:
-    pass
 
 
 def gradient_name(output: str, name: str) -> str:

@@ -1,6 +1,6 @@
 """One cell of a binary study: a series, read or simulated, with its fit and its evidence."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,9 +13,6 @@ from jdiff.studies.values import listed
 from jdiff.tables import Series
 from jdiff.text import netcdf_name
 from jdiff.timeaxis import regular_grid
-
-if TYPE_CHECKING:
-    pass
 
 SIMULATION_DEFAULTS = {"trials": 1, "true_link": "probit", "true_sd": 0.1, "flip": 0.0}
 

@@ -1,13 +1,10 @@
 """The numbers of sensitivity reports as the variables of a Dataset."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jdiff.sensitivity import Fragility, Local, Maximum
-
-if TYPE_CHECKING:
-    pass
 
 Variables = dict[str, tuple[tuple[str, ...], Any]]
 

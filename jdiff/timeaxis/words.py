@@ -2,14 +2,11 @@
 
 import datetime
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jdiff.timeaxis.times import as_times
-
-if TYPE_CHECKING:
-    pass
 
 DAYS_A_YEAR = 365.25
 # Each unit in days, and how many of it there must be before a duration is told in it.

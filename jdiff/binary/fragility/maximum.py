@@ -1,6 +1,6 @@
 """Maximum marginal likelihood."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,9 +21,6 @@ from jdiff.sensitivity import Maximum
 from jdiff.sensitivity.maximum import climb
 from jdiff.sensitivity.objective import Names, Objective, select
 from jdiff.sensitivity.search import Bounds
-
-if TYPE_CHECKING:
-    pass
 
 # The share of the usual runs in each evaluation, and how far a size may move by default.
 FITTING_SHARE, FITTING_FACTOR = 1 / 4, 1000.0

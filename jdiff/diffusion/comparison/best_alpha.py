@@ -1,7 +1,6 @@
 """The rate of reversion that the data favour."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +15,6 @@ from jdiff.precision import in_float64
 from jdiff.sensitivity import Maximum
 from jdiff.sensitivity.maximum import climb
 from jdiff.sensitivity.objective import Objective
-
-if TYPE_CHECKING:
-    pass
 
 _STARTING_RATES, _STEP, LN2 = 16, 1e-4, math.log(2)
 

@@ -1,7 +1,7 @@
 """One quantity of one comparison, as a function of its assumptions, with its gradients."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +14,6 @@ from jdiff.diffusion.comparison.evidence import weigh
 from jdiff.diffusion.comparison.series import BLOCK, Observations
 from jdiff.programs import QUICK_COMPILE, program
 from jdiff.sensitivity.objective import Numbers, Objective
-
-if TYPE_CHECKING:
-    pass
 
 QUANTITIES = {
     "log_bayes_factor": "log Bayes factor",
