@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from jdiff.plots.frame import GREY, line_with_band, new_figure
+from jdiff.report.figures.frame import GREY, line_with_band, new_figure
 from jdiff.studies import load
 
 ROOT = Path(__file__).parents[1]

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from experiments import paper_claims
-from jdiff.plots.frame import COLORS, GREY, line_with_band, new_figure
+from jdiff.report.figures.frame import COLORS, GREY, line_with_band, new_figure
 from jdiff.studies import StudyResult, load
 
 ROOT = Path(__file__).parents[1]

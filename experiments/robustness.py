@@ -27,8 +27,8 @@ from jdiff.binary import (
     VarianceGamma,
     fit,
 )
-from jdiff.precision import in_float64
 from jdiff.report import Table
+from jdiff.runtime.precision import in_float64
 
 STEPS, LEVEL_SD, COEFFICIENTS = 400, 0.05, np.array([1.5, -0.75])
 REPLICATES = 24

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from jdiff.lazy import on_first_use
+from jdiff.runtime.lazy import on_first_use
 
 if TYPE_CHECKING:
     from jdiff import binary, datasets, diffusion, sensitivity, studies, tables

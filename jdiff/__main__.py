@@ -10,7 +10,7 @@ def run() -> None:
     gc.set_threshold(1_000_000)
 
     from jdiff.cli import main
-    from jdiff.programs import keep_programs
+    from jdiff.runtime.programs import keep_programs
 
     keep_programs()
     status = main()

@@ -12,13 +12,17 @@ LAYERS = [
     {"studies"},
     {"tables", "datasets"},
     {"diffusion", "binary"},
+    {"statespace"},
     {"sweep", "sensitivity"},
-    {"plots"},
+    {"report"},
+    {"runtime"},
+    {"timeaxis"},
+    {"errors"},
 ]
 
 
 def depth(name):
-    return next((index for index, layer in enumerate(LAYERS) if name in layer), len(LAYERS))
+    return next((index for index, layer in enumerate(LAYERS) if name in layer))
 
 
 def imported_parts(path):
@@ -36,7 +40,7 @@ def test_no_part_imports_one_above_it_or_beside_it():
         for part in imported_parts(path)
     }
     assert ("cli", "studies") in imports
-    wrong = [(a, b) for a, b in imports if a != b and depth(b) <= min(depth(a), len(LAYERS) - 1)]
+    wrong = [(a, b) for a, b in imports if a != b and depth(b) <= depth(a)]
     assert wrong == []
 
 

@@ -13,7 +13,7 @@ from jax import Array
 from jax.scipy.special import log_ndtr
 
 from jdiff.binary.links import Logit, Probit, Slash, StudentT, VarianceGamma
-from jdiff.numerics.noise import standard_normal
+from jdiff.runtime.noise import standard_normal
 
 STEPS = 100
 RNG = np.random.default_rng(0)

@@ -15,8 +15,6 @@ from jdiff.binary.evidence import log_evidence
 from jdiff.binary.filtering import Predictions, predict_one_step
 from jdiff.binary.fitting import fit, fit_many
 from jdiff.binary.forecasting import Forecast
-from jdiff.binary.fragility.maximum import maximise_evidence
-from jdiff.binary.gaussian.system import make_system
 from jdiff.binary.kernel import BinaryGibbs
 from jdiff.binary.links import (
     AbstractLink,
@@ -34,7 +32,9 @@ from jdiff.binary.results.batch import Fits
 from jdiff.binary.results.evidence import Evidence
 from jdiff.binary.results.fit import Fit
 from jdiff.binary.results.storage import load
+from jdiff.binary.sensitivity.maximum import maximise_evidence
 from jdiff.binary.simulation import Simulation, simulate
+from jdiff.statespace.system import make_system
 
 __all__ = [
     "AR1",

@@ -17,17 +17,17 @@ import numpy as np
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jdiff.binary.approximation.coordinates import Approximation, propose
+from jdiff.binary.approximation.parameter_map import fit_parameter_map
+from jdiff.binary.approximation.tuning import approximate, lanes_for
 from jdiff.binary.blocks.base import choose
 from jdiff.binary.blocks.whitened import draw_noise, hamiltonian_move
 from jdiff.binary.evidence_gradient import KeptRuns
-from jdiff.binary.laplace.approximation import Approximation, propose
-from jdiff.binary.laplace.parameter_map import fit_parameter_map
-from jdiff.binary.laplace.tuning import approximate, lanes_for
 from jdiff.binary.results.evidence import Evidence
 from jdiff.binary.target import Target
-from jdiff.precision import in_float64, is_staged, is_traced
-from jdiff.programs import ONE_THREAD, UNOPTIMISED, WIDE_VECTORS, program
-from jdiff.threads import map_on_threads
+from jdiff.runtime.precision import in_float64, is_staged, is_traced
+from jdiff.runtime.programs import ONE_THREAD, UNOPTIMISED, WIDE_VECTORS, program
+from jdiff.runtime.threads import map_on_threads
 
 PILOT_RUNS, LEAST_RUNS, MAX_RUNS = 256, 512, 2**22
 MAX_PILOTS, MAX_TEMPERATURES = 6, 512

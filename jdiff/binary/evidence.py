@@ -15,8 +15,8 @@ from jdiff.binary.results.evidence import Evidence
 from jdiff.binary.series import lay_out
 from jdiff.binary.target import Target
 from jdiff.errors import InputError
-from jdiff.precision import is_traced
-from jdiff.sealed import call_in_float64
+from jdiff.runtime.precision import is_traced
+from jdiff.runtime.sealed import call_in_float64
 
 
 def log_evidence(

@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jdiff.binary.laplace.approximation import Expansion, colour, slice_at
+from jdiff.binary.approximation.coordinates import Expansion, colour, slice_at
 from jdiff.binary.target import Target
-from jdiff.precision import in_float64
-from jdiff.tangents import what_moves
+from jdiff.runtime.precision import in_float64
+from jdiff.runtime.tangents import what_moves
 
 
 class KeptRuns(NamedTuple):

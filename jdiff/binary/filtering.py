@@ -16,21 +16,21 @@ import numpy as np
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, PRNGKeyArray
 
+from jdiff.binary.approximation.coordinates import Approximation, sites_at
+from jdiff.binary.approximation.expansion import Expansion
+from jdiff.binary.approximation.tuning import approximate, even_normal_points
 from jdiff.binary.gaussian_sum import Step, filter_given
 from jdiff.binary.keys import Keys
-from jdiff.binary.laplace.approximation import Approximation, sites_at
-from jdiff.binary.laplace.expansion import Expansion
-from jdiff.binary.laplace.tuning import approximate, even_normal_points
 from jdiff.binary.model import Model
 from jdiff.binary.observations import Observations
 from jdiff.binary.series import lay_out
 from jdiff.binary.target import Target
 from jdiff.errors import InputError
-from jdiff.precision import in_float64
-from jdiff.programs import ONE_THREAD, QUICK_COMPILE, WIDE_VECTORS, program
-from jdiff.progress import progress
 from jdiff.report import Report, Table
-from jdiff.threads import map_on_threads
+from jdiff.report.progress import progress
+from jdiff.runtime.precision import in_float64
+from jdiff.runtime.programs import ONE_THREAD, QUICK_COMPILE, WIDE_VECTORS, program
+from jdiff.runtime.threads import map_on_threads
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,7 +75,7 @@ class Predictions(Report):
         return pd.DataFrame(columns, index=pd.Index(self.time, name="time"))
 
     def plot(self) -> "Figure":
-        from jdiff.plots.probability import panels_figure
+        from jdiff.report.figures.probability import panels_figure
 
         curves = {"One step ahead": self.one_step_ahead, "Filtered": self.filtered}
         return panels_figure(

@@ -12,8 +12,8 @@ from jdiff.binary.sampling.run import Progress, sample
 from jdiff.binary.sampling.settings import Sampler, Settings
 from jdiff.binary.series import Series, lay_out
 from jdiff.errors import InputError
-from jdiff.precision import in_float64, is_traced
-from jdiff.progress import progress as progress_bar
+from jdiff.report.progress import progress as progress_bar
+from jdiff.runtime.precision import in_float64, is_traced
 
 
 @in_float64

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jdiff.alignment import RowLabels, check_aligned
 from jdiff.binary.components import Regression, Sum
 from jdiff.binary.components.regression import covariate_matrix, default_names
 from jdiff.binary.keys import Keys
@@ -22,11 +21,12 @@ from jdiff.binary.sampling.store import Draws
 from jdiff.binary.series import Series
 from jdiff.binary.target import Target
 from jdiff.errors import InputError
-from jdiff.numerics.noise import standard_normal
-from jdiff.precision import in_float64
-from jdiff.programs import program
 from jdiff.report import Report, Table
+from jdiff.runtime.noise import standard_normal
+from jdiff.runtime.precision import in_float64
+from jdiff.runtime.programs import program
 from jdiff.timeaxis import describe_time
+from jdiff.timeaxis.alignment import RowLabels, check_aligned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,7 +65,7 @@ class Forecast(Report):
         return pd.DataFrame(columns, index=pd.Index(self.time, name="time"))
 
     def plot(self) -> "Figure":
-        from jdiff.plots.probability import panels_figure
+        from jdiff.report.figures.probability import panels_figure
 
         return panels_figure({"Forecast": (self.time, self.probability)})
 

@@ -17,12 +17,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jdiff.binary.gaussian.algebra import dot
-from jdiff.binary.gaussian.smoother import kalman_predict
-from jdiff.binary.gaussian.system import Sites, System
 from jdiff.binary.links import AbstractLink
 from jdiff.binary.observations import Observations
-from jdiff.numerics.noise import open_uniform, standard_normal
+from jdiff.runtime.noise import open_uniform, standard_normal
+from jdiff.statespace.algebra import dot
+from jdiff.statespace.smoother import kalman_predict
+from jdiff.statespace.system import Sites, System
 
 WIDEST_VARIANCE = 0.15
 _NODES, _REACH = np.linspace(0, 1, 28), 6.0

@@ -11,6 +11,9 @@ from numpyro import handlers
 from numpyro.infer.mcmc import MCMCKernel
 from numpyro.util import identity, is_prng_key
 
+from jdiff.binary.approximation.coordinates import Approximation, propose, whiten
+from jdiff.binary.approximation.propagation import rough_sites
+from jdiff.binary.approximation.tuning import approximate
 from jdiff.binary.blocks import (
     AbstractBlock,
     CollapsedParameters,
@@ -22,15 +25,12 @@ from jdiff.binary.blocks import (
 )
 from jdiff.binary.blocks.base import Chain, Context
 from jdiff.binary.capture import capture
-from jdiff.binary.gaussian.information import condition
-from jdiff.binary.laplace.approximation import Approximation, propose, whiten
-from jdiff.binary.laplace.propagation import rough_sites
-from jdiff.binary.laplace.tuning import approximate
 from jdiff.binary.links import AbstractScaleMixtureLink
 from jdiff.binary.priors import Values
 from jdiff.binary.target import Position, Target
 from jdiff.errors import InputError
-from jdiff.numerics.noise import standard_normal
+from jdiff.runtime.noise import standard_normal
+from jdiff.statespace.information import condition
 
 Blocks = tuple[AbstractBlock, ...]
 AUGMENTATION: Blocks = (

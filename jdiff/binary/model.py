@@ -10,14 +10,14 @@ import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import Array
 
-from jdiff.alignment import check_aligned
 from jdiff.binary.components import AbstractComponent, Regression, Sum
-from jdiff.binary.gaussian.system import System, Trajectory, add
 from jdiff.binary.links import AbstractLink, Probit
 from jdiff.binary.observations import as_numbers, checked_trials, observe
 from jdiff.binary.priors import Parameter, Values, is_prior
 from jdiff.binary.target import Target
 from jdiff.errors import InputError
+from jdiff.statespace.system import System, Trajectory, add
+from jdiff.timeaxis.alignment import check_aligned
 
 RESERVED_NAMES = ("y", "probability", "predictor", "innovations", "time", "chain", "draw")
 

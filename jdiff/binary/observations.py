@@ -9,7 +9,7 @@ from jax.scipy.special import gammaln
 from jaxtyping import Array, Float
 
 from jdiff.errors import InputError
-from jdiff.precision import is_traced
+from jdiff.runtime.precision import is_traced
 
 # Beyond this a log likelihood's rounding error is no longer small against 1.
 MAX_TRIALS = 10**10

@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 from jaxtyping import Array, ArrayLike
 
 from jdiff.errors import InputError
-from jdiff.precision import is_traced
+from jdiff.runtime.precision import is_traced
 
 Parameter: TypeAlias = ArrayLike | dist.Distribution
 Values: TypeAlias = dict[str, Array]

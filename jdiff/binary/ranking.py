@@ -9,11 +9,11 @@ import numpy as np
 
 from jdiff.binary.evidence import log_evidence
 from jdiff.binary.fitting import fit
-from jdiff.binary.fragility.verdict import ranking_fragility
 from jdiff.binary.keys import Keys
 from jdiff.binary.model import Model
 from jdiff.binary.results.evidence import Evidence
 from jdiff.binary.results.fit import Fit
+from jdiff.binary.sensitivity.verdict import ranking_fragility
 from jdiff.errors import InputError
 from jdiff.report import Report, Table
 from jdiff.sensitivity import Fragility
@@ -75,7 +75,7 @@ class Ranking(Report):
 
     def plot(self) -> "Figure":
         """Each model's probability of success."""
-        from jdiff.plots.probability import panels_figure
+        from jdiff.report.figures.probability import panels_figure
 
         return panels_figure(
             {

@@ -12,7 +12,7 @@ from jdiff.binary.model import Model
 from jdiff.binary.observations import Observations, observe, padded_length
 from jdiff.binary.target import Target
 from jdiff.errors import InputError
-from jdiff.precision import is_traced
+from jdiff.runtime.precision import is_traced
 from jdiff.timeaxis import as_times, regular_grid
 
 MAX_STEPS = 1_000_000

@@ -14,8 +14,8 @@ from jdiff.binary.priors import Values
 from jdiff.binary.series import MAX_STEPS, lay_out
 from jdiff.binary.target import Position, Target
 from jdiff.errors import InputError
-from jdiff.numerics.noise import standard_normal
-from jdiff.precision import in_float64
+from jdiff.runtime.noise import standard_normal
+from jdiff.runtime.precision import in_float64
 
 MAX_SIMULATED_VALUES = 200_000_000
 

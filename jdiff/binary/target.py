@@ -12,11 +12,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro.distributions.transforms import biject_to
 
 from jdiff.binary.capture import is_captured
-from jdiff.binary.gaussian.system import System, Trajectory
 from jdiff.binary.links import AbstractLink
 from jdiff.binary.observations import Observations
 from jdiff.binary.packing import pack_priors, unpack_priors
 from jdiff.binary.priors import Values
+from jdiff.statespace.system import System, Trajectory
 
 if TYPE_CHECKING:
     from jdiff.binary.model import Model

@@ -8,9 +8,9 @@ from jdiff.cli.flags import By, File, Json, Time, option, switch, with_read_opti
 from jdiff.cli.output import note, print_json, refuse_input_file, show
 from jdiff.cli.runtime import configure_jax
 from jdiff.cli.sensitivity import Bound, Sensitivity, parse_bounds
-from jdiff.errors import InputError
+from jdiff.errors import InputError, quoted
+from jdiff.report.text import write_csv
 from jdiff.tables import ReadOptions
-from jdiff.text import quoted, write_csv
 
 Method = enum.StrEnum("Method", ["intrinsic", "fractional", "conventional"])
 Clock = enum.StrEnum("Clock", ["elapsed", "observations"])

@@ -38,7 +38,7 @@ def _gdp() -> Any:
     import numpy as np
 
     from jdiff import datasets, diffusion
-    from jdiff.programs import program
+    from jdiff.runtime.programs import program
     from jdiff.timeaxis import elapsed
 
     series = np.log(datasets.gdp()).rename("log real GDP")

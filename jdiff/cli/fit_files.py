@@ -9,8 +9,8 @@ import pandas as pd
 from jdiff.binary import Fits
 from jdiff.cli.fit_job import Job, Outcome
 from jdiff.cli.output import note, refuse_input_file
-from jdiff.errors import InputError
-from jdiff.text import file_name, quoted, write_csv
+from jdiff.errors import InputError, quoted
+from jdiff.report.text import file_name, write_csv
 
 INDEX, _COLUMNS = "files.csv", ["jdiff_fit_file", "of"]
 

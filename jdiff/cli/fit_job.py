@@ -7,12 +7,11 @@ import numpy as np
 
 from jdiff import binary
 from jdiff.binary.forecasting import check_horizon
-from jdiff.binary.fragility.posterior import FitSensitivity
 from jdiff.binary.presets import link_from_text, preset_model, takes_nu
-from jdiff.errors import InputError
+from jdiff.binary.sensitivity.posterior import FitSensitivity
+from jdiff.errors import InputError, counted
 from jdiff.sensitivity import Fragility
 from jdiff.tables import Reading, Series
-from jdiff.text import counted
 from jdiff.timeaxis import describe_time, regular_grid
 
 

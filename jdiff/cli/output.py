@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
-from jdiff.errors import InputError
-from jdiff.text import printable, quoted
+from jdiff.errors import InputError, printable, quoted
 
 
 def show(result: object = "") -> None:

@@ -7,8 +7,8 @@ import typer
 
 from jdiff.cli.output import note, show
 from jdiff.cli.runtime import configure_jax
-from jdiff.errors import InputError
-from jdiff.text import counted, file_name
+from jdiff.errors import InputError, counted
+from jdiff.report.text import file_name
 
 if TYPE_CHECKING:
     from jdiff.sweep import Sweep

@@ -3,8 +3,7 @@
 from typing import Annotated
 
 from jdiff.cli.flags import option, switch
-from jdiff.errors import InputError
-from jdiff.text import quoted
+from jdiff.errors import InputError, quoted
 
 Sensitivity = Annotated[
     bool, switch("--sensitivity", "Show how fragile the answer is to each assumption.")

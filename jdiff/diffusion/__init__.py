@@ -10,7 +10,6 @@ from jdiff.diffusion.comparison.assumptions import MODELS, Assumptions
 from jdiff.diffusion.comparison.evidence import Evidence, spell_out, weigh
 from jdiff.diffusion.comparison.result import Comparison
 from jdiff.diffusion.comparison.series import Observations
-from jdiff.diffusion.decay import reversion
 from jdiff.diffusion.design import design_sensitivity
 from jdiff.diffusion.factors import (
     log_cbf,
@@ -33,6 +32,7 @@ from jdiff.diffusion.models import AbstractDiffusion, Brownian, Diffusion, Drift
 from jdiff.diffusion.path import Path, State
 from jdiff.diffusion.simulation import advance, simulate
 from jdiff.diffusion.training import LogMean, log_cfi, training_factors
+from jdiff.statespace.decay import reversion
 
 __all__ = [
     "MODELS",

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jdiff.errors import InputError
-from jdiff.precision import is_traced
+from jdiff.runtime.precision import is_traced
 
 
 def require_positive(name: str, value: Any, *, or_zero: bool = False) -> None:

@@ -12,7 +12,7 @@ from jdiff.diffusion.factors import log_fbf, log_ibf
 from jdiff.diffusion.models import Brownian, Drift, MeanReverting
 from jdiff.diffusion.simulation import simulate
 from jdiff.errors import InputError
-from jdiff.precision import in_float64
+from jdiff.runtime.precision import in_float64
 from jdiff.sensitivity import Local
 from jdiff.sensitivity.derivatives import check_replicates, simulated_slopes
 from jdiff.sensitivity.objective import Numbers

@@ -8,10 +8,10 @@ import math
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jdiff.diffusion.decay import mean_decay
 from jdiff.diffusion.likelihood import LOG_2PI
 from jdiff.diffusion.models import Brownian, Drift, MeanReverting
 from jdiff.diffusion.training import log_training_factor, w_coefficients
+from jdiff.statespace.decay import mean_decay
 
 Truth = Brownian | Drift | MeanReverting
 

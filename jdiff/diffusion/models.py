@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from jdiff.diffusion.checks import require_positive
-from jdiff.diffusion.decay import reversion
 from jdiff.diffusion.path import Path, State
+from jdiff.statespace.decay import reversion
 
 
 class Transitions(NamedTuple):

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jdiff.alignment import check_aligned
 from jdiff.errors import InputError
-from jdiff.precision import is_traced
+from jdiff.runtime.precision import is_traced
+from jdiff.timeaxis.alignment import check_aligned
 
 
 class State(NamedTuple):

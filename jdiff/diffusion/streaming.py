@@ -14,10 +14,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jdiff.diffusion.decay import reversion
 from jdiff.diffusion.likelihood import Quadratic
 from jdiff.diffusion.training import log_training_factor, w_coefficients
-from jdiff.numerics.streams import BLOCK, normal_at, normal_block, stream
+from jdiff.runtime.streams import BLOCK, normal_at, normal_block, stream
+from jdiff.statespace.decay import reversion
 
 
 class Truth(NamedTuple):

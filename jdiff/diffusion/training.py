@@ -14,11 +14,11 @@ from jax.scipy.special import logsumexp
 from jaxtyping import Array, ArrayLike, Float
 
 from jdiff.diffusion.checks import require_choice, require_positive
-from jdiff.diffusion.decay import mean_decay
 from jdiff.diffusion.likelihood import LOG_2PI
 from jdiff.diffusion.models import AbstractDiffusion, Brownian, Diffusion, MeanReverting
 from jdiff.diffusion.path import Path
 from jdiff.errors import InputError
+from jdiff.statespace.decay import mean_decay
 
 TRAINING_SAMPLES = ("integral", "raw", "differences", "w")
 

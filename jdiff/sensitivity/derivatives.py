@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jdiff.errors import InputError
-from jdiff.precision import in_float64
 from jdiff.report import Report, Table
+from jdiff.runtime.precision import in_float64
 from jdiff.sensitivity.objective import Names, Numbers, position
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ class Local(Report):
 
     def plot(self) -> "Figure":
         """The elasticities as ranked bars."""
-        from jdiff.plots.sensitivity import sensitivity_figure
+        from jdiff.report.figures.sensitivity import sensitivity_figure
 
         return sensitivity_figure(self.heading(), bars=self.elasticity)
 

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, quoted
 from jdiff.report import Report, Table
 from jdiff.sensitivity.derivatives import Local
 from jdiff.sensitivity.search import Bounds
 from jdiff.sensitivity.tipping import Tipping
-from jdiff.text import quoted
 from jdiff.timeaxis import describe_time
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ class Influence(Report):
 
     def plot(self) -> "Figure":
         """The influence over time."""
-        from jdiff.plots.sensitivity import sensitivity_figure
+        from jdiff.report.figures.sensitivity import sensitivity_figure
 
         return sensitivity_figure("", influence=self)
 
@@ -97,7 +96,7 @@ class Fragility(Report):
 
     def plot(self) -> "Figure":
         """Ranked bars, the curves with their tangents and tipping points, and the influence."""
-        from jdiff.plots.sensitivity import sensitivity_figure
+        from jdiff.report.figures.sensitivity import sensitivity_figure
 
         parts = self.local.elasticity, self.tipping, self.influence
         return sensitivity_figure(f"The verdict: {self.verdict}", *parts)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jdiff.precision import in_float64
 from jdiff.report import Report, Table
+from jdiff.runtime.precision import in_float64
 from jdiff.sensitivity.objective import Names, Objective, position
 from jdiff.sensitivity.search import Bounds, Box, descend, signed
 
@@ -47,7 +47,7 @@ class Maximum(Report):
 
     def plot(self) -> "Figure":
         """Each estimate with its error."""
-        from jdiff.plots.sensitivity import estimates_figure
+        from jdiff.report.figures.sensitivity import estimates_figure
 
         pairs = {name: (x, self.standard_error[name]) for name, x in self.estimate.items()}
         return estimates_figure(f"The highest {self.quantity} ({self.status})", pairs)

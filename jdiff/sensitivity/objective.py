@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jdiff.errors import InputError
-from jdiff.text import quoted
+from jdiff.errors import InputError, quoted
 
 Names = str | Collection[str] | None
 

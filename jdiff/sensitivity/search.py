@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, quoted
 from jdiff.sensitivity.objective import Objective
-from jdiff.text import quoted
 
 Bounds = Mapping[str, Any]
 Slopes = Callable[[np.ndarray], tuple[float, np.ndarray]]

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from jdiff.errors import InputError
-from jdiff.precision import in_float64
 from jdiff.report import Report, Table
+from jdiff.runtime.precision import in_float64
 from jdiff.sensitivity.objective import Objective
 from jdiff.sensitivity.search import Bounds, Box, Slopes, descend, signed
 
@@ -100,7 +100,7 @@ class Tipping(Report):
 
     def plot(self) -> "Figure":
         """Each curve, with its tangent and its tipping points."""
-        from jdiff.plots.sensitivity import sensitivity_figure
+        from jdiff.report.figures.sensitivity import sensitivity_figure
 
         return sensitivity_figure("", tipping=self)
 

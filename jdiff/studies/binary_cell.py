@@ -9,9 +9,9 @@ from jdiff import binary
 from jdiff.binary.presets import link_from_text, preset_model
 from jdiff.binary.priors import half_normal, normal
 from jdiff.errors import InputError
+from jdiff.report.text import netcdf_name
 from jdiff.studies.values import listed
 from jdiff.tables import Series
-from jdiff.text import netcdf_name
 from jdiff.timeaxis import regular_grid
 
 SIMULATION_DEFAULTS = {"trials": 1, "true_link": "probit", "true_sd": 0.1, "flip": 0.0}

@@ -14,9 +14,8 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, nearest, quoted
 from jdiff.studies.study import Study
-from jdiff.text import nearest, quoted
 
 MOST_BYTES = 10**6
 

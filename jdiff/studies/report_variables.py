@@ -11,7 +11,7 @@ Variables = dict[str, tuple[tuple[str, ...], Any]]
 
 def variables_of(reports: list[Any]) -> tuple[Variables, dict[str, Any]]:
     """The reports' numbers with their dimensions, and the labels of those."""
-    from jdiff.plots.frame import plottable
+    from jdiff.report.figures.frame import plottable
 
     variables: Variables = {}
     coords: dict[str, Any] = {}

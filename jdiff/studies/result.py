@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jdiff.atomic import write_atomically
+from jdiff.errors import counted
 from jdiff.report import Report, Table
-from jdiff.text import counted, write_csv
+from jdiff.report.text import write_csv
+from jdiff.runtime.atomic import write_atomically
 
 if TYPE_CHECKING:
     import pandas as pd

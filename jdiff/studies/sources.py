@@ -7,11 +7,10 @@ import numpy as np
 from pydantic import PrivateAttr, ValidationInfo, model_validator
 
 from jdiff import datasets
-from jdiff.errors import InputError
+from jdiff.errors import InputError, quoted
 from jdiff.studies.study import Table
 from jdiff.studies.values import listed
 from jdiff.tables import ReadOptions, Series, read_outcomes, read_values
-from jdiff.text import quoted
 from jdiff.timeaxis import elapsed
 
 

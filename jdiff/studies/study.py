@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, nearest, quoted
 from jdiff.studies.result import StudyResult
 from jdiff.studies.values import listed, numbers
 from jdiff.sweep import Mean, Quantiles, Rate, Sweep, limits, static, whole, zipped
 from jdiff.sweep.reducers import AbstractReducer
-from jdiff.text import nearest, quoted
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -108,7 +107,7 @@ class Study(Table, ABC):
 
     def plot(self, result: StudyResult) -> "Figure":
         """The headline over the grid."""
-        from jdiff.plots.studies import plot_grid
+        from jdiff.report.figures.studies import plot_grid
 
         middle, lower, upper, band = result.band()
         return plot_grid(

@@ -5,9 +5,8 @@ from typing import Annotated, Any, get_args
 
 from pydantic import PlainValidator
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, nearest, quoted
 from jdiff.sweep import limits, linear, logarithmic
-from jdiff.text import nearest, quoted
 
 MOST_VALUES = 10**5
 _RANGE_KEYS = ("from", "to", "count", "scale")

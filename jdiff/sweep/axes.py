@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jdiff.errors import InputError
-from jdiff.numerics.noise import mix64
+from jdiff.runtime.noise import mix64
 from jdiff.sweep import limits
 
 

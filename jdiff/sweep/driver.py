@@ -15,9 +15,9 @@ import jax
 import numpy as np
 
 import jdiff
-from jdiff.errors import InputError
-from jdiff.precision import in_float64
-from jdiff.progress import progress as progress_bar
+from jdiff.errors import InputError, counted
+from jdiff.report.progress import progress as progress_bar
+from jdiff.runtime.precision import in_float64
 from jdiff.sweep import executors, jaxprs, limits, planning
 from jdiff.sweep.axes import named_axes
 from jdiff.sweep.collector import Collector, own_dims
@@ -26,7 +26,6 @@ from jdiff.sweep.grid import Grid, Plan
 from jdiff.sweep.parts import Parts
 from jdiff.sweep.reducers import AbstractReducer
 from jdiff.sweep.store import FORMAT_VERSION, Store
-from jdiff.text import counted
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jdiff.errors import InputError
-from jdiff.precision import in_float64
-from jdiff.programs import ONE_THREAD, WIDE_VECTORS
+from jdiff.runtime.precision import in_float64
+from jdiff.runtime.programs import ONE_THREAD, WIDE_VECTORS
 from jdiff.sweep.grid import Chunk, Grid, Plan, cell_key
 from jdiff.sweep.parts import ERROR, FAILED, RAW, Parts, start, start_unmasked
 from jdiff.sweep.reducers import AbstractReducer, State

@@ -11,10 +11,10 @@ from typing import Any
 import jax
 
 from jdiff.errors import InputError
+from jdiff.runtime.threads import usable_cores
 from jdiff.sweep.evaluators import AbstractEvaluator
 from jdiff.sweep.grid import Plan
 from jdiff.sweep.parts import Parts
-from jdiff.threads import usable_cores
 
 Finished = Generator[tuple[int, Parts], None, None]
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jdiff.atomic import write_atomically, write_netcdf
 from jdiff.errors import InputError
+from jdiff.runtime.atomic import write_atomically, write_netcdf
 from jdiff.sweep.grid import Plan
 from jdiff.sweep.parts import Parts
 

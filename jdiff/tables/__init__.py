@@ -6,7 +6,7 @@ columns, `numbers` and `dates` parse those, and `series` sorts and groups the ro
 
 from typing import TYPE_CHECKING
 
-from jdiff.lazy import on_first_use
+from jdiff.runtime.lazy import on_first_use
 from jdiff.tables.options import ReadOptions
 
 if TYPE_CHECKING:

@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, quoted
 from jdiff.tables.kinds import MISSING, TRUTH, Kind, kind_of, usual_kind
 from jdiff.tables.options import ReadOptions
-from jdiff.text import quoted
 
 _SAMPLE_SIZE = 100
 

@@ -9,11 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, quoted, quoted_list
 from jdiff.tables.cells import Cells
 from jdiff.tables.kinds import TRUTH, Kind, bare_name, is_time_name, name_key
 from jdiff.tables.numbers import parse_numbers
-from jdiff.text import quoted, quoted_list
 
 _VALUE_NAMES = {"value", "values", "obsvalue", "close", "adjclose", "closelast"}
 _OUTCOME_NAMES = {"y", "outcome", "outcomes", "success", "successes", "response"}

@@ -4,7 +4,7 @@ import codecs
 import os
 import sys
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, printable
 from jdiff.tables.cells import Cells
 from jdiff.tables.delimited import split_text
 from jdiff.tables.header import find_table
@@ -12,7 +12,6 @@ from jdiff.tables.limits import LIMITS, check_size
 from jdiff.tables.options import ReadOptions
 from jdiff.tables.parquet import read_parquet
 from jdiff.tables.workbook import read_workbook
-from jdiff.text import printable
 
 _UNREAD_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as xlsx or CSV",

@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, quoted
 from jdiff.tables.cells import Cells, is_bare, mask
 from jdiff.tables.kinds import Kind, is_time_name, kind_of, usual_kind
-from jdiff.text import quoted
 
 _TOP_ROWS = 400
 _BLOCK_ROWS = 200_000

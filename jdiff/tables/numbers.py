@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, quoted, quoted_list
 from jdiff.tables.cells import Cells, is_text, mask
 from jdiff.tables.kinds import SYMBOLS, TRUTH, name_key
-from jdiff.text import quoted, quoted_list
 
 _SPACES = " '’\u00a0\u2009\u202f"
 _OTHER_MARK = {".": ",", ",": "."}

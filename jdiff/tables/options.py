@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from jdiff.errors import InputError
-from jdiff.text import quoted
+from jdiff.errors import InputError, quoted
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Duplicates = Literal["first", "last", "mean", "sum"]

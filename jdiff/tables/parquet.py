@@ -5,11 +5,10 @@ import io
 import numpy as np
 import pyarrow as pa
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, printable, quoted
 from jdiff.tables.cells import Cells
 from jdiff.tables.limits import check_size
 from jdiff.tables.options import ReadOptions
-from jdiff.text import printable, quoted
 
 
 def read_parquet(content: bytes, source: str, options: ReadOptions) -> Cells:

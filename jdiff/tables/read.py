@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, counted, quoted, quoted_list
 from jdiff.tables.cells import Cells, is_text, mask
 from jdiff.tables.choice import Chooser
 from jdiff.tables.files import read_cells
@@ -14,7 +14,6 @@ from jdiff.tables.numbers import parse_numbers, parse_successes
 from jdiff.tables.options import ReadOptions
 from jdiff.tables.reading import Reading, Series
 from jdiff.tables.series import Arrangement, arrange
-from jdiff.text import counted, quoted, quoted_list
 from jdiff.timeaxis import describe_time
 
 Parts = dict[str, Sequence[int | None]]

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, counted, quoted_list
 from jdiff.report import Report
-from jdiff.text import counted, quoted_list
 from jdiff.timeaxis import Times, regular_grid
 
 

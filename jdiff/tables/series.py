@@ -10,11 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, counted, quoted
 from jdiff.tables.cells import Cells
 from jdiff.tables.reading import Series
 from jdiff.tables.times import parse_times
-from jdiff.text import counted, quoted
 from jdiff.timeaxis import Times, describe_time, ticks
 
 

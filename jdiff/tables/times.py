@@ -8,11 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, printable, quoted
 from jdiff.tables.cells import Cells, is_text, mask
 from jdiff.tables.dates import MONTH_NAME, NOT_A_TIME, Column, extract, month_numbers, parse_dates
 from jdiff.tables.numbers import parse_numbers
-from jdiff.text import printable, quoted
 from jdiff.timeaxis import Times, as_times
 
 _YEAR = r"(?P<year>\d{4})"

@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, printable, quoted, quoted_list
 from jdiff.tables.cells import Cells, text_columns
 from jdiff.tables.kinds import kind_of, name_key
 from jdiff.tables.limits import check_size
 from jdiff.tables.options import ReadOptions
-from jdiff.text import printable, quoted, quoted_list
 
 
 def read_workbook(content: bytes, source: str, options: ReadOptions) -> Cells:

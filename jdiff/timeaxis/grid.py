@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jdiff.errors import InputError
-from jdiff.text import counted
+from jdiff.errors import InputError, counted
 from jdiff.timeaxis.times import Times, as_times, since_earliest, ticks
 from jdiff.timeaxis.words import describe_duration, describe_time
 

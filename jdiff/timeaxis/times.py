@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from jdiff.errors import InputError
-from jdiff.text import quoted
+from jdiff.errors import InputError, quoted
 
 if TYPE_CHECKING:
     import pandas as pd

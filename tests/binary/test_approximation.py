@@ -4,8 +4,8 @@ import pytest
 from scipy import signal, stats
 
 from jdiff.binary import AR1, Model, Regression
-from jdiff.binary.laplace.parameter_map import KNOTS, fit_parameter_map
-from jdiff.binary.laplace.tuning import approximate
+from jdiff.binary.approximation.parameter_map import KNOTS, fit_parameter_map
+from jdiff.binary.approximation.tuning import approximate
 from jdiff.binary.series import lay_out
 
 DRAWS = np.random.default_rng(0).multivariate_normal([1, -2], [[1, 1.2], [1.2, 4]], 20_000)

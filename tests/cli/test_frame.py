@@ -13,7 +13,7 @@ from jdiff.cli.app import app
 from jdiff.cli.flags import File, with_read_options
 from jdiff.cli.output import print_json
 from jdiff.errors import InputError
-from jdiff.progress import progress
+from jdiff.report.progress import progress
 from jdiff.tables import ReadOptions
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from jdiff.diffusion import MeanReverting, State, advance, log_cfi, quadratic
 from jdiff.diffusion.streaming import StreamedPath, Truth
-from jdiff.numerics.streams import normal_at, stream
+from jdiff.runtime.streams import normal_at, stream
 
 KEY, COUNTS, TRAININGS = jax.random.key(1), [3, 32, 77], ("raw", "differences", "w")
 

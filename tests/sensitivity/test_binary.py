@@ -11,9 +11,9 @@ from scipy import optimize, special
 
 from jdiff import binary, datasets
 from jdiff.binary import AR1, LocalLevel, Model, Regression, StudentT, log_evidence
-from jdiff.binary.fragility.numbers import free_numbers, numbers_of, with_numbers
-from jdiff.binary.fragility.surface import Surface
 from jdiff.binary.priors import half_normal
+from jdiff.binary.sensitivity.numbers import free_numbers, numbers_of, with_numbers
+from jdiff.binary.sensitivity.surface import Surface
 from jdiff.binary.series import lay_out
 from jdiff.cli import main
 from jdiff.errors import InputError

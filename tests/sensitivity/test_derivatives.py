@@ -6,7 +6,7 @@ import pytest
 import jdiff
 from jdiff.diffusion import Normal
 from jdiff.errors import InputError
-from jdiff.sealed import call_in_float64
+from jdiff.runtime.sealed import call_in_float64
 from jdiff.sensitivity import expected, local, with_gradients
 
 AT = {"rate": 2, "prior": Normal(0.0, 0.5), "weights": np.array([3.0, -4.0]), "note": None}

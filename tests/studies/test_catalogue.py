@@ -10,7 +10,7 @@ from jdiff import datasets
 from jdiff import diffusion as d
 from jdiff.cli import demo
 from jdiff.errors import InputError
-from jdiff.numerics.streams import normal_at, stream
+from jdiff.runtime.streams import normal_at, stream
 from jdiff.studies import load
 from jdiff.sweep.grid import cell_key
 

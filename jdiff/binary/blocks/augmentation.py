@@ -10,15 +10,15 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jdiff.binary.blocks.base import AbstractBlock, Chain, Context
 from jdiff.binary.blocks.walk import Walk, start_walk, walk
-from jdiff.binary.gaussian.information import condition
-from jdiff.binary.gaussian.smoother import simulation_smoother
-from jdiff.binary.gaussian.system import Sites, System, Trajectory
 from jdiff.binary.links import AbstractScaleMixtureLink
 from jdiff.binary.observations import Observations, padded_length
 from jdiff.binary.target import Target
 from jdiff.errors import InputError
-from jdiff.numerics.noise import standard_normal
-from jdiff.precision import is_traced
+from jdiff.runtime.noise import standard_normal
+from jdiff.runtime.precision import is_traced
+from jdiff.statespace.information import condition
+from jdiff.statespace.smoother import simulation_smoother
+from jdiff.statespace.system import Sites, System, Trajectory
 
 MAX_AUGMENTED_TRIALS = 5_000_000
 # Variance-gamma with ν < 1 draws precisions that would cancel every digit of the filter. This cap

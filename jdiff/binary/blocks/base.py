@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jdiff.binary.gaussian.system import Sites, Trajectory
-from jdiff.binary.laplace.approximation import Approximation, Whitened
+from jdiff.binary.approximation.coordinates import Approximation, Whitened
 from jdiff.binary.observations import Observations
 from jdiff.binary.target import Position, Target
 from jdiff.errors import InputError
+from jdiff.statespace.system import Sites, Trajectory
 
 
 class Chain(NamedTuple):

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jdiff.binary.gaussian.algebra import dot, matrix_root
-from jdiff.numerics.noise import standard_normal
+from jdiff.runtime.noise import standard_normal
+from jdiff.statespace.algebra import dot, matrix_root
 
 CANDIDATES = 8
 TARGET_MOVE_RATE = 0.6

@@ -12,10 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jdiff.binary.approximation.coordinates import Approximation, Whitened, colour, propose, whiten
 from jdiff.binary.blocks.base import AbstractBlock, Chain, Context, choose
-from jdiff.binary.laplace.approximation import Approximation, Whitened, colour, propose, whiten
 from jdiff.binary.target import Target
-from jdiff.numerics.noise import open_uniform, standard_normal
+from jdiff.runtime.noise import open_uniform, standard_normal
 
 QUARTER_TURN = np.pi / 2
 MAX_KICKS = 48

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 
 from jdiff.binary.components.base import AbstractComponent
-from jdiff.binary.gaussian.system import System, make_system
 from jdiff.binary.priors import Parameter, Values, check_parameter, half_normal, or_default
 from jdiff.errors import InputError
+from jdiff.statespace.system import System, make_system
 
 
 class AR1(AbstractComponent):

@@ -7,8 +7,8 @@ from typing import Any, Self
 import equinox as eqx
 from jaxtyping import Array, Float
 
-from jdiff.binary.gaussian.system import System
 from jdiff.binary.priors import Parameter, Values
+from jdiff.statespace.system import System
 
 
 class AbstractComponent(eqx.Module):

@@ -12,8 +12,6 @@ from jaxtyping import Array
 
 from jdiff.binary.components.base import AbstractComponent
 from jdiff.binary.components.trends import START_SD
-from jdiff.binary.gaussian.algebra import matrix_root
-from jdiff.binary.gaussian.system import System, make_system
 from jdiff.binary.observations import as_numbers
 from jdiff.binary.priors import (
     Parameter,
@@ -26,7 +24,9 @@ from jdiff.binary.priors import (
     unless_normal,
 )
 from jdiff.errors import InputError
-from jdiff.precision import is_traced
+from jdiff.runtime.precision import is_traced
+from jdiff.statespace.algebra import matrix_root
+from jdiff.statespace.system import System, make_system
 
 RANKS = {"F": 1, "G": 2, "W": 2}
 

@@ -9,9 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jdiff.alignment import RowLabels
 from jdiff.binary.components.base import AbstractComponent
-from jdiff.binary.gaussian.system import System, make_system
 from jdiff.binary.observations import as_numbers, refuse_rows
 from jdiff.binary.priors import (
     Parameter,
@@ -25,7 +23,9 @@ from jdiff.binary.priors import (
     unless_normal,
 )
 from jdiff.errors import InputError
-from jdiff.precision import is_traced
+from jdiff.runtime.precision import is_traced
+from jdiff.statespace.system import System, make_system
+from jdiff.timeaxis.alignment import RowLabels
 
 
 class Regression(AbstractComponent):

@@ -9,7 +9,6 @@ import numpy as np
 
 from jdiff.binary.components.base import AbstractComponent
 from jdiff.binary.components.regression import regression_system
-from jdiff.binary.gaussian.system import System
 from jdiff.binary.priors import (
     Parameter,
     Values,
@@ -23,7 +22,8 @@ from jdiff.binary.priors import (
     unless_normal,
 )
 from jdiff.errors import InputError
-from jdiff.precision import is_traced
+from jdiff.runtime.precision import is_traced
+from jdiff.statespace.system import System
 
 DEFAULT_HARMONICS = 3
 

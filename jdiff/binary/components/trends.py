@@ -9,7 +9,6 @@ import numpyro.distributions as dist
 from jaxtyping import Array
 
 from jdiff.binary.components.base import AbstractComponent
-from jdiff.binary.gaussian.system import System, make_system
 from jdiff.binary.priors import (
     Parameter,
     Values,
@@ -20,6 +19,7 @@ from jdiff.binary.priors import (
     start_moments,
     unless_normal,
 )
+from jdiff.statespace.system import System, make_system
 
 LEVEL_SD_SCALE = 0.5
 START_SD = 2.0

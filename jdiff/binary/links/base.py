@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
-from jdiff.numerics.elementary import stage
-from jdiff.numerics.noise import open_uniform
+from jdiff.runtime.elementary import stage
+from jdiff.runtime.noise import open_uniform
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

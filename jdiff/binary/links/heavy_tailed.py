@@ -15,7 +15,7 @@ from jdiff.binary.links.base import AbstractScaleMixtureLink, as_float, compiled
 from jdiff.binary.links.prior import GammaAboveOne
 from jdiff.binary.links.tabulated import SMALLEST_NU, TabulatedLink, tabulate
 from jdiff.errors import InputError
-from jdiff.precision import is_traced
+from jdiff.runtime.precision import is_traced
 
 
 def _checked_nu(nu: Any) -> Any:

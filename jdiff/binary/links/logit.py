@@ -5,7 +5,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from jdiff.binary.links.base import AbstractLink, as_float, compiled, with_slopes
-from jdiff.numerics.elementary import log1p_of_fraction
+from jdiff.runtime.elementary import log1p_of_fraction
 
 
 def _tails(a: Array) -> tuple[Array, Array, Array, Array]:

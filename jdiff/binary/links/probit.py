@@ -16,7 +16,7 @@ from jdiff.binary.links.base import (
     with_slopes,
 )
 from jdiff.binary.links.special import LOG_SQRT_2PI
-from jdiff.numerics.elementary import horner, log1p_of_fraction, stage
+from jdiff.runtime.elementary import horner, log1p_of_fraction, stage
 
 _PIVOT = 5.0
 

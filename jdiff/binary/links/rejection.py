@@ -5,8 +5,8 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jdiff.binary.links.special import exp_excess, reach
-from jdiff.numerics.elementary import stage
-from jdiff.numerics.noise import open_uniform
+from jdiff.runtime.elementary import stage
+from jdiff.runtime.noise import open_uniform
 
 # Each round accepts over 70% of what is left, so only NaN arguments can meet this limit.
 _MOST_ROUNDS = 60

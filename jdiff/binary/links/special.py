@@ -13,7 +13,7 @@ from jax import lax
 from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Float
 
-from jdiff.numerics.elementary import horner
+from jdiff.runtime.elementary import horner
 
 DROP = 34.0
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)

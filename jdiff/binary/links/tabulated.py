@@ -19,8 +19,8 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jdiff.binary.links.base import AbstractLink, as_float, compiled, magnitude
 from jdiff.binary.links.logit import Logit
-from jdiff.numerics.elementary import horner, log_of_positive, stage
-from jdiff.precision import in_float64
+from jdiff.runtime.elementary import horner, log_of_positive, stage
+from jdiff.runtime.precision import in_float64
 
 # (nu, points in (0, 1), points from 1 up) -> the log odds at both sets of points, joined.
 ExactLogOdds = Callable[[Array, Array, Array], Array]

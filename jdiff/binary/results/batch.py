@@ -49,7 +49,7 @@ class Fits(Report, Mapping[Any, Fit]):
 
     def plot(self) -> "Figure":
         """Each series' probability, in small panels."""
-        from jdiff.plots.probability import panels_figure
+        from jdiff.report.figures.probability import panels_figure
 
         return panels_figure({name: (fit.time, fit.probability) for name, fit in self._some()})
 

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 from jaxtyping import ArrayLike
 
-from jdiff.precision import is_traced
 from jdiff.report import Report, Table
+from jdiff.runtime.precision import is_traced
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,7 +42,7 @@ class Evidence(Report):
 
     def plot(self) -> "Figure":
         """The value with its Monte Carlo error."""
-        from jdiff.plots.sensitivity import estimates_figure
+        from jdiff.report.figures.sensitivity import estimates_figure
 
         pair: Any = self.value, self.standard_error
         title = "The estimate" if self.reliable else "An UNRELIABLE estimate"

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-    from jdiff.binary.fragility.posterior import FitSensitivity
+    from jdiff.binary.sensitivity.posterior import FitSensitivity
 
 OUTLIER_WEIGHT = 0.5
 
@@ -213,7 +213,7 @@ class Fit(Report):
 
     def sensitivity(self) -> "FitSensitivity":
         """How the posterior means follow each prior's numbers and a fixed ν, with no refit."""
-        from jdiff.binary.fragility.posterior import FitSensitivity
+        from jdiff.binary.sensitivity.posterior import FitSensitivity
 
         return FitSensitivity(self)
 
@@ -225,7 +225,7 @@ class Fit(Report):
 
     def plot(self, forecast: Forecast | None = None) -> "Figure":
         """The data with the probability, and below it each component's contribution."""
-        from jdiff.plots.probability import probability_figure
+        from jdiff.report.figures.probability import probability_figure
 
         with np.errstate(invalid="ignore"):
             shares = np.asarray(self.data.successes / self.data.trials)

@@ -13,8 +13,8 @@ from jdiff.binary.links import AbstractHeavyTailedLink
 from jdiff.binary.observations import Observations
 from jdiff.binary.priors import Values
 from jdiff.binary.target import Target
-from jdiff.precision import in_float64
-from jdiff.programs import program
+from jdiff.runtime.precision import in_float64
+from jdiff.runtime.programs import program
 
 OUTLIER_DRAWS = 256
 _VALUES_A_CALL = 2**20

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jdiff.binary.sampling.convergence import R_HAT_LIMIT
+from jdiff.errors import counted
 from jdiff.report import Table
-from jdiff.text import counted
 from jdiff.timeaxis import describe_time
 
 if TYPE_CHECKING:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from jdiff.atomic import write_netcdf
 from jdiff.binary.model import Model
 from jdiff.binary.observations import Observations
 from jdiff.binary.results.fit import Fit
@@ -18,7 +17,8 @@ from jdiff.binary.sampling.run import Run
 from jdiff.binary.sampling.store import Draws
 from jdiff.binary.series import lay_out
 from jdiff.errors import InputError
-from jdiff.precision import in_float64
+from jdiff.runtime.atomic import write_netcdf
+from jdiff.runtime.precision import in_float64
 
 FORMAT_VERSION = 1
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jdiff.errors import InputError
-from jdiff.threads import map_on_threads
+from jdiff.runtime.threads import map_on_threads
 
 DEFAULT_MASS = 0.9
 _VALUES_A_BLOCK = 2**19

@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Array
 
 from jdiff.binary.target import Target
-from jdiff.precision import in_float64
-from jdiff.programs import program
+from jdiff.runtime.precision import in_float64
+from jdiff.runtime.programs import program
 
 _GRID = np.linspace(-20, 20, 8001)
 

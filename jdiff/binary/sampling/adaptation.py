@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jdiff.binary.laplace.approximation import Approximation
-from jdiff.binary.laplace.parameter_map import fit_parameter_map
+from jdiff.binary.approximation.coordinates import Approximation
+from jdiff.binary.approximation.parameter_map import fit_parameter_map
 from jdiff.binary.sampling.chains import Chains
 from jdiff.binary.sampling.store import Draws
-from jdiff.programs import QUICK_COMPILE, program
+from jdiff.runtime.programs import QUICK_COMPILE, program
 
 PILOT_DRAWS = 128
 REFIT_DRAWS = (256, 512, 1024)

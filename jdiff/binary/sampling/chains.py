@@ -12,14 +12,14 @@ from jaxtyping import Array
 from numpyro.infer import MCMC
 from numpyro.util import identity
 
+from jdiff.binary.approximation.coordinates import Approximation
 from jdiff.binary.kernel import BinaryGibbs, Blocks, GibbsState, dispersed_start, repeat
-from jdiff.binary.laplace.approximation import Approximation
 from jdiff.binary.sampling.store import Draws
 from jdiff.binary.series import Series
 from jdiff.binary.target import Position, Target
-from jdiff.precision import in_float64
-from jdiff.programs import ONE_THREAD, UNOPTIMISED, WIDE_VECTORS, program
-from jdiff.threads import map_on_threads
+from jdiff.runtime.precision import in_float64
+from jdiff.runtime.programs import ONE_THREAD, UNOPTIMISED, WIDE_VECTORS, program
+from jdiff.runtime.threads import map_on_threads
 
 _CHUNK_DRAWS, _CHUNK_VALUES = 128, 2**19
 

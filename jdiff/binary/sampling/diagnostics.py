@@ -6,7 +6,7 @@ import numpy as np
 from numpyro.diagnostics import effective_sample_size
 from scipy.special import ndtri
 
-from jdiff.threads import map_on_threads
+from jdiff.runtime.threads import map_on_threads
 
 _VALUES_A_BLOCK = 2**17
 

@@ -6,12 +6,12 @@ from contextlib import suppress
 import jax
 import numpy as np
 
+from jdiff.binary.approximation.tuning import rough_approximation
 from jdiff.binary.kernel import Blocks
-from jdiff.binary.laplace.tuning import rough_approximation
 from jdiff.binary.sampling.chains import Chains
 from jdiff.binary.series import Series
-from jdiff.precision import in_float64
-from jdiff.threads import usable_cores
+from jdiff.runtime.precision import in_float64
+from jdiff.runtime.threads import usable_cores
 
 _rehearsed: set[tuple] = set()
 

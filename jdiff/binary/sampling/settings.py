@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from jdiff.binary.approximation.tuning import lanes_for
 from jdiff.binary.blocks import AbstractBlock, JointProposals, LinkParameters
 from jdiff.binary.kernel import AUGMENTATION, HAMILTONIAN, Blocks
-from jdiff.binary.laplace.tuning import lanes_for
 from jdiff.binary.series import Series
 from jdiff.errors import InputError
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jdiff.binary.approximation.tuning import approximate
 from jdiff.binary.kernel import needs_approximation
 from jdiff.binary.keys import Keys
-from jdiff.binary.laplace.tuning import approximate
 from jdiff.binary.sampling.adaptation import PILOT_DRAWS, Pilot, adapt
 from jdiff.binary.sampling.chains import Chains
 from jdiff.binary.sampling.rehearsal import compile_meanwhile

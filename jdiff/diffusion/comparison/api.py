@@ -10,18 +10,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jdiff.alignment import check_aligned
 from jdiff.diffusion.comparison.assumptions import MODELS, Assumptions
 from jdiff.diffusion.comparison.evidence import Evidence, weigh
 from jdiff.diffusion.comparison.panel import gather
 from jdiff.diffusion.comparison.result import Comparison
 from jdiff.diffusion.comparison.series import Observations
 from jdiff.diffusion.likelihood import Normal
-from jdiff.errors import InputError
-from jdiff.precision import is_staged, is_traced
-from jdiff.sealed import call_in_float64
-from jdiff.text import nearest
+from jdiff.errors import InputError, nearest
+from jdiff.runtime.precision import is_staged, is_traced
+from jdiff.runtime.sealed import call_in_float64
 from jdiff.timeaxis import elapsed
+from jdiff.timeaxis.alignment import check_aligned
 
 _DIFFERENTIABLE = (
     "log_bayes_factor",

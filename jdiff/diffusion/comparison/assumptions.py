@@ -9,7 +9,7 @@ import numpy as np
 from jdiff.diffusion.checks import require_choice, require_fraction, require_positive
 from jdiff.diffusion.likelihood import Normal
 from jdiff.errors import InputError
-from jdiff.precision import is_traced
+from jdiff.runtime.precision import is_traced
 
 MODELS = ("brownian", "drift", "mean_reverting", "stationary")
 METHODS = ("intrinsic", "fractional", "conventional")

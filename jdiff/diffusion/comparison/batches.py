@@ -14,9 +14,9 @@ from jdiff.diffusion.comparison.assumptions import Assumptions
 from jdiff.diffusion.comparison.evidence import Evidence, weigh_on_clocks
 from jdiff.diffusion.comparison.panel import Panel, Sheet
 from jdiff.diffusion.comparison.series import BLOCK, Observations
-from jdiff.precision import in_float64
-from jdiff.programs import ONE_THREAD, WIDE_VECTORS, program
-from jdiff.threads import map_on_threads
+from jdiff.runtime.precision import in_float64
+from jdiff.runtime.programs import ONE_THREAD, WIDE_VECTORS, program
+from jdiff.runtime.threads import map_on_threads
 
 # Blocks of padding are skipped, so one generous size can serve every ordinary file.
 SMALL, _MEDIUM = 2**14, 2**17

@@ -11,7 +11,7 @@ from jdiff.diffusion.comparison.estimates import HOMES
 from jdiff.diffusion.comparison.evidence import FAR_START_CAP, Evidence
 from jdiff.diffusion.comparison.panel import Panel
 from jdiff.errors import InputError
-from jdiff.precision import in_float64
+from jdiff.runtime.precision import in_float64
 from jdiff.sensitivity import Maximum
 from jdiff.sensitivity.maximum import climb
 from jdiff.sensitivity.objective import Objective

@@ -22,9 +22,9 @@ from jaxtyping import Array, Float
 
 from jdiff.diffusion.comparison.quadrature import COSTLY
 from jdiff.diffusion.comparison.series import UNROLL, Series, Steps
-from jdiff.diffusion.decay import mean_decay
-from jdiff.numerics.elementary import stage, stored
-from jdiff.tangents import jvp_in_what_moves, what_moves
+from jdiff.runtime.elementary import stage, stored
+from jdiff.runtime.tangents import jvp_in_what_moves, what_moves
+from jdiff.statespace.decay import mean_decay
 
 NOISE_RATIOS = (0.05, 20.0)  # noise variance over a mean step's; log-uniform
 CORRELATIONS = (0.1, 0.9)  # of successive shocks; uniform

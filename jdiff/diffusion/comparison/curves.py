@@ -11,7 +11,7 @@ from jdiff.diffusion.comparison.evidence import Evidence
 from jdiff.diffusion.comparison.panel import MOST_POINTS, Panel, gather
 from jdiff.diffusion.comparison.series import Observations
 from jdiff.errors import InputError
-from jdiff.threads import map_on_threads
+from jdiff.runtime.threads import map_on_threads
 
 _POINTS_AT_ONCE, _SHORT_UNEVEN = 2**24, 2**12
 

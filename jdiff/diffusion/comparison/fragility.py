@@ -11,7 +11,7 @@ from jdiff.diffusion.checks import require_choice
 from jdiff.diffusion.comparison.assumptions import DEFAULT_WEIGHTS, Assumptions
 from jdiff.diffusion.comparison.question import QUANTITIES, Question
 from jdiff.errors import InputError
-from jdiff.precision import in_float64
+from jdiff.runtime.precision import in_float64
 from jdiff.sensitivity import Fragility, Influence, Local
 from jdiff.sensitivity.fragility import choose_pair, most_influential
 from jdiff.sensitivity.objective import Numbers, position

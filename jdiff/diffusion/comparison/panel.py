@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jdiff.alignment import check_aligned
 from jdiff.diffusion.comparison.series import Observations
-from jdiff.errors import InputError
-from jdiff.text import quoted
+from jdiff.errors import InputError, quoted
 from jdiff.timeaxis import as_times, describe_time, elapsed
+from jdiff.timeaxis.alignment import check_aligned
 
 MOST_POINTS_A_SERIES = 30_000_000
 MOST_POINTS = 200_000_000

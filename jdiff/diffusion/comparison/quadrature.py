@@ -20,7 +20,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 from numpy.polynomial import chebyshev, legendre
 
-from jdiff.tangents import jvp_in_what_moves
+from jdiff.runtime.tangents import jvp_in_what_moves
 
 _MOST_ROUNDS = 60
 _SHARED_SLACK = 1.35  # a shared box may be this much wider than an integrand's own

@@ -12,7 +12,7 @@ from jdiff.diffusion.comparison.assumptions import Assumptions
 from jdiff.diffusion.comparison.batches import padded_size
 from jdiff.diffusion.comparison.evidence import weigh
 from jdiff.diffusion.comparison.series import BLOCK, Observations
-from jdiff.programs import QUICK_COMPILE, program
+from jdiff.runtime.programs import QUICK_COMPILE, program
 from jdiff.sensitivity.objective import Numbers, Objective
 
 QUANTITIES = {

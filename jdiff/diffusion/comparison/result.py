@@ -17,11 +17,11 @@ from jdiff.diffusion.comparison.evidence import STATUSES, Evidence, spell_out
 from jdiff.diffusion.comparison.fragility import fragility
 from jdiff.diffusion.comparison.panel import Panel
 from jdiff.diffusion.comparison.series import Observations
-from jdiff.errors import InputError
-from jdiff.precision import in_float64
+from jdiff.errors import InputError, quoted
 from jdiff.report import Report, Table
+from jdiff.report.text import write_csv
+from jdiff.runtime.precision import in_float64
 from jdiff.sensitivity import Fragility, Maximum
-from jdiff.text import quoted, write_csv
 from jdiff.timeaxis import describe_time
 
 if TYPE_CHECKING:
@@ -289,7 +289,7 @@ class Comparison(Report):
 
         `windows`, from `rolling`, are drawn in place of the answer as the data came in.
         """
-        from jdiff.plots.comparison import plot_comparison, plot_probabilities
+        from jdiff.report.figures.comparison import plot_comparison, plot_probabilities
 
         if len(self) > 1:
             return plot_probabilities(self.names, self.probability, self.status)

@@ -115,7 +115,7 @@ sd_prior = [0.05, 0.15, 0.5]  # the scale of a half-normal prior on the trend's 
             grid, fixed["x_names"] = {"series": loaded.series} | grid, loaded.x_names
             options = {"data": loaded.arrays(), "source": loaded.description}
             if len(loaded.series) == 1 and "fit" in listed(self.record):
-                from jdiff.plots.frame import plottable
+                from jdiff.report.figures.frame import plottable
 
                 (series,) = loaded.series.values()
                 options["coords"] = {"time": plottable(series.to_fit().times)}
@@ -139,7 +139,7 @@ sd_prior = [0.05, 0.15, 0.5]  # the scale of a half-normal prior on the trend's 
 
     def plot(self, result: StudyResult) -> "Figure":
         """The fitted probabilities of one series; else the headline over the grid."""
-        from jdiff.plots.studies import plot_grid
+        from jdiff.report.figures.studies import plot_grid
 
         if "probability" not in result.summarised:
             return super().plot(result)

@@ -9,14 +9,13 @@ import numpy as np
 
 from jdiff.diffusion import Drift, MeanReverting, Path, quadratic, training_factors
 from jdiff.diffusion.reduced import ReducedPath
-from jdiff.errors import InputError
+from jdiff.errors import InputError, quoted
 from jdiff.studies.factor_grid import FactorGrid, log_bayes_factors
 from jdiff.studies.sources import ValueSource
 from jdiff.studies.study import Study
 from jdiff.studies.values import Positive, Real, listed
 from jdiff.sweep import Sweep, limits
 from jdiff.tables import Series
-from jdiff.text import quoted
 from jdiff.timeaxis import elapsed
 
 MOST_HORIZONS = 100

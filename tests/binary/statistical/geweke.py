@@ -17,8 +17,8 @@ import numpyro.distributions as dist
 from scipy import special, stats
 
 from jdiff.binary import AR1, BinaryGibbs, GammaAboveOne, Model, Regression, link_named
+from jdiff.binary.approximation.tuning import approximate
 from jdiff.binary.kernel import GibbsState, needs_approximation
-from jdiff.binary.laplace.tuning import approximate
 from jdiff.binary.observations import Observations
 from jdiff.binary.target import Target
 

@@ -1,0 +1,76 @@
+"""Gaussian sites that follow the parameters."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jdiff.binary.links import AbstractLink
+from jdiff.statespace.system import Sites
+
+
+class Expansion(NamedTuple):
+    """Each time's site as level + slope·d - precision·d²/2, in d = predictor - anchor.
+
+    Where the data are weak, the best sites depend on the components' parameters. `changes` holds
+    what each of them adds at its `knots` to the precision and the slope, and `level_changes` the
+    same for the sum of the levels. Between knots the changes are interpolated.
+
+    `pivots` holds a predictor, its log odds and their slope. They tie the sites to the link that
+    they were fitted under.
+    """
+
+    anchor: Float[Array, " time"]
+    terms: Float[Array, "2 time"]
+    knots: Float[Array, "parameter knot"]
+    changes: Float[Array, "parameter knot 2 time"]
+    level_changes: Float[Array, "parameter knot"]
+    pivots: Float[Array, "3 time"]
+
+    def at(self, parameters: Float[Array, " parameter"]) -> tuple[Sites, Array]:
+        """The sites, and the log of their constant factor up to one that is always the same."""
+        shares = _hats(parameters[: len(self.knots)], self.knots)
+        change = shares.ravel() @ self.changes.reshape(shares.size, self.terms.size)
+        precision, slope = self.terms + change.reshape(self.terms.shape)
+        sites = around(self.anchor, jnp.maximum(precision, self.terms[0] / 50), slope)
+        return sites, jnp.sum(shares * self.level_changes) - sites.log_value(self.anchor).sum()
+
+    def under(self, link: AbstractLink, sites: Sites) -> tuple[Sites, Array, Array]:
+        """The sites that say the same about the probabilities under another link.
+
+        Large counts pin each probability, so the predictor must move when ν does. Also returns
+        the log of the constant factor that the sites pick up, and the new anchor.
+        """
+        old, wanted, old_slope = self.pivots
+
+        def newton(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            # Log odds are close to a power of the predictor, so step in logarithms.
+            value, slope = log_odds_and_slope(link, carry[0])
+            change = jnp.log(wanted / value) * value / (slope * carry[0])
+            return carry[0] * jnp.exp(jnp.clip(change, -1.5, 1.5)), slope
+
+        pivot, slope = jax.lax.fori_loop(0, 3, newton, (old, old_slope))
+        ratio = slope / old_slope
+        gap = old - ratio * pivot
+        moved = Sites(sites.precision * ratio**2, ratio * (sites.shift - sites.precision * gap))
+        return moved, sites.log_value(gap).sum(), (self.anchor - gap) / ratio
+
+
+def around(anchor: Array, precision: Array, slope: Array) -> Sites:
+    """The sites with this precision, and this slope at `anchor`."""
+    return Sites(precision, slope + precision * anchor)
+
+
+def log_odds_and_slope(link: AbstractLink, predictor: Array) -> tuple[Array, Array]:
+    def log_odds(predictor: Array) -> Array:
+        return jnp.subtract(*link.log_probabilities(predictor))
+
+    return jax.jvp(log_odds, (predictor,), (jnp.ones_like(predictor),))
+
+
+def _hats(x: Array, knots: Array) -> Array:
+    """Each knot's weight in a linear interpolation at x, which is constant past the ends."""
+    passed = jnp.clip((x[:, None] - knots[:, :-1]) / (knots[:, 1:] - knots[:, :-1]), 0, 1)
+    ends = jnp.ones((len(x), 1))
+    return jnp.concatenate([ends, passed], 1) - jnp.concatenate([passed, 0 * ends], 1)

@@ -1,1 +1,0 @@
-"""Linear Gaussian state space algebra, as plain functions of arrays."""

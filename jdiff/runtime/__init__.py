@@ -1,0 +1,1 @@
+"""Precision, threads, compiler options, stored programs and fast random numbers."""

@@ -1,0 +1,1 @@
+"""Linear Gaussian models, for both families: building, conditioning, drawing and forecasting."""
