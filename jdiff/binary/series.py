@@ -68,6 +68,7 @@ def lay_out(
     offset: Any = None,
     times: Any = None,
     padded_steps: int = 0,
+    step: str | None = None,
 ) -> Series:
     """Check the data and put them on their grid. A pandas `y` brings its index as the times."""
     if not isinstance(model, Model):
@@ -80,7 +81,7 @@ def lay_out(
         times = y.index if hasattr(y, "iloc") else np.arange(data.steps)
     if len(times) != data.steps:
         raise InputError(f"There are {len(times)} times, but y has {data.steps} rows.")
-    grid = regular_grid(times, MAX_STEPS)
+    grid = regular_grid(times, MAX_STEPS, step)
     row_at = grid.spread(np.arange(data.steps), fill=-1)
     model = model.for_series(grid.size, data.steps)
     rows = Rows(model, data.successes, data.trials, data.offset, as_times(times))

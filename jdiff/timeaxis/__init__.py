@@ -3,8 +3,9 @@
 Pandas is imported only when the times are not plain numbers.
 """
 
+from jdiff.timeaxis.clock import Elapsed, elapsed
 from jdiff.timeaxis.grid import MAX_STEPS, Grid, regular_grid
-from jdiff.timeaxis.times import Elapsed, Times, as_times, elapsed, ticks
+from jdiff.timeaxis.times import Times, as_times, ticks
 from jdiff.timeaxis.words import describe_duration, describe_time
 
 __all__ = [

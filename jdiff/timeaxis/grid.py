@@ -1,6 +1,6 @@
 """Times as steps on a regular grid, on which a gap is missing time and not a shorter step."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jdiff.errors import InputError, counted
+from jdiff.timeaxis.dates import (
+    DAY,
+    HOUR,
+    MONTH,
+    SLACK,
+    USUAL_SHARE,
+    Months,
+    calendar_months,
+    local_days,
+    without_drift,
+)
+from jdiff.timeaxis.strays import odd_step, off_step, refuse_far_time, refuse_odd_step
 from jdiff.timeaxis.times import Times, as_times, since_earliest, ticks
 from jdiff.timeaxis.words import describe_duration, describe_time
 
@@ -16,7 +28,6 @@ MAX_STEPS = 10_000_000
 _MOST_STEPS_A_GAP = 100
 # How far from its step a rounded time may lie, in steps: months as 2020.08 are 0.04 off.
 _ROUNDING = 0.05
-_DAY, _MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +71,13 @@ class Grid:
         return full
 
 
-def regular_grid(times: Any, max_steps: int = MAX_STEPS) -> Grid:
+def regular_grid(times: Any, max_steps: int = MAX_STEPS, step: str | None = None) -> Grid:
     """The coarsest regular grid that holds the times, which may repeat and come in any order.
 
     Dates step by calendar years, months or local days where they can, and else by elapsed time.
-    Raises `InputError` if the times lie on no grid, or on one of more than `max_steps` steps.
+    A date that just misses its step, as one moved by a holiday does, is put on it. Raises
+    `InputError` if the times lie on no grid, on one of more than `max_steps` steps, or if a stray
+    date alone decides the step or the span. `step` asks for a stored grid again, by its own step.
     """
     times = as_times(times)
     if times.ndim != 1 or len(times) == 0:
@@ -78,7 +91,8 @@ def regular_grid(times: Any, max_steps: int = MAX_STEPS) -> Grid:
     if isinstance(times, np.ndarray):
         grid = _float_grid(times) if times.dtype.kind == "f" else _integer_grid(times)
     elif times.dtype.kind in "mM":
-        grid = _keeping(times, min(_date_grids(times), key=lambda candidate: candidate.size))
+        stored = (grid for grid in _date_grids(times) if grid.step == step) if step else ()
+        grid = _keeping(times, _coarsest(stored) or _checked_date_grid(times))
     else:
         grid = _period_grid(times)
 
@@ -160,6 +174,7 @@ def _period_grid(times: Any) -> Grid:
     positions, step = _whole_steps(ticks(times), times.freq.n)
     start = ticks(times).min()
     names = {"Y": "year", "Q": "quarter", "M": "month", "W": "week", "D": "day", "h": "hour"}
+    names |= {"min": "minute", "s": "second"}
     name = names.get(times.freqstr.lstrip("0123456789").split("-")[0], "period")
     return Grid(
         positions,
@@ -168,24 +183,48 @@ def _period_grid(times: Any) -> Grid:
     )
 
 
+def _coarsest(grids: Iterable[Grid]) -> Any:
+    """Of two as coarse, the first. None if there is none."""
+    return min(grids, key=lambda grid: grid.size, default=None)
+
+
+def _checked_date_grid(times: Any) -> Grid:
+    """The grid of the times that dates or durations stand for."""
+    times = without_drift(times)
+    if times.dtype.kind == "M":
+        refuse_far_time(times)
+        if (monthly := calendar_months(times)) and monthly.late.any():
+            raise odd_step(times, monthly.late != 0)
+    grid: Grid = _coarsest(_date_grids(times))
+    off, usual = off_step(grid.positions)
+    meant = grid.positions - off
+    is_near = np.abs(off).max() <= SLACK * usual and (off == 0).mean() >= USUAL_SHARE
+    if off.any() and is_near and np.unique(meant).size == np.unique(grid.positions).size:
+        return _coarsest(_date_grids(grid.times_at(meant)))
+    refuse_odd_step(times, grid.positions)
+    return grid
+
+
 def _date_grids(times: Any) -> Iterator[Grid]:
-    """The grids that hold these dates or durations. Of two as coarse, the first is better."""
+    """The grids that hold these dates or durations, the likelier ones first."""
     steady = _elapsed_grid(times)
     if times.dtype.kind == "m":
         yield steady
         return
     wall_clock = times.tz_localize(None)
-    local, one_hour = wall_clock.to_numpy(), np.timedelta64(1, "h")
-    # Daily stamps from another zone move by an hour in summer, perhaps across midnight.
-    days = local.astype("M8[D]")
-    if np.ptp(local - days) > one_hour:
-        days = (local + one_hour).astype("M8[D]")
-    hours = local - days
-    if np.ptp(hours) <= one_hour and np.unique(days).size == np.unique(local).size:
-        if np.ptp(hours):
-            yield steady
-        usual = hours[np.abs(hours).argmin()]
-        yield from _calendar_grids(days, lambda at: _zoned(at + usual, times))
+    days, hours = local_days(times)
+
+    def stamp(day: np.ndarray) -> Times:
+        return _zoned(day + hours[np.abs(hours).argmin()], times)
+
+    if np.ptp(hours):
+        yield steady
+    if (monthly := calendar_months(times)) and not monthly.late.any():
+        yield _month_grid(monthly, stamp)
+    if np.ptp(hours) <= HOUR and np.unique(days).size == wall_clock.nunique():
+        positions, step = _whole_steps(days.view(np.int64))
+        name = counted(step, "day") if step % 7 else counted(step // 7, "week")
+        yield Grid(positions, name, lambda at: stamp(days.min() + step * at * DAY))
     yield steady
     if times.tz is not None and wall_clock.nunique() == times.nunique():
         wall = _elapsed_grid(wall_clock)
@@ -213,7 +252,7 @@ def _zoned(local: Any, like: Any) -> Times:
 
 def _elapsed_grid(times: Any) -> Grid:
     tick = np.timedelta64(1, times.unit)
-    ticks_a_day = int(_DAY // tick)
+    ticks_a_day = int(DAY // tick)
     positions, step = _whole_steps(ticks(times), ticks_a_day)
     return Grid(
         positions,
@@ -222,30 +261,11 @@ def _elapsed_grid(times: Any) -> Grid:
     )
 
 
-def _calendar_grids(days: np.ndarray, stamp: Callable[[np.ndarray], Times]) -> Iterator[Grid]:
-    """Grids of months and of days. `stamp` gives days their hour and zone."""
-    months = days.astype("M8[M]")
-    into_month = days - months
-    month_positions, month_step = _whole_steps(months.view(np.int64))
-
-    def by_month(day_of: Callable[[np.ndarray], np.ndarray]) -> Iterator[Grid]:
-        if month_positions.any() and (day_of(months) == days).all():
-            years, rest = divmod(month_step, 12)
-            step = counted(month_step, "month") if rest else counted(years, "year")
-            yield Grid(
-                month_positions,
-                step,
-                lambda at: stamp(day_of(months.min() + month_step * at * _MONTH)),
-            )
-
-    def last_day(month: np.ndarray) -> np.ndarray:
-        return (month + _MONTH).astype("M8[D]") - _DAY
-
-    yield from by_month(last_day)
-    yield from by_month(lambda month: np.minimum(month + into_month.max(), last_day(month)))
-    yield from by_month(lambda month: np.busday_offset(last_day(month), 0, roll="backward"))
-    yield from by_month(lambda month: np.busday_offset(month.astype("M8[D]"), 0, roll="forward"))
-
-    positions, step = _whole_steps(days.view(np.int64))
-    name = counted(step, "day") if step % 7 else counted(step // 7, "week")
-    yield Grid(positions, name, lambda at: stamp(days.min() + step * at * _DAY))
+def _month_grid(monthly: Months, stamp: Callable[[np.ndarray], Times]) -> Grid:
+    """`stamp` gives days their hour and zone."""
+    positions, step = _whole_steps(monthly.months.view(np.int64))
+    return Grid(
+        positions,
+        counted(step, "month") if step % 12 else counted(step // 12, "year"),
+        lambda at: stamp(monthly.day_of(monthly.months.min() + step * at * MONTH)),
+    )

@@ -1,6 +1,6 @@
-"""Any kind of time as elapsed time in float64."""
+"""Any kind of time as numbers or a pandas index."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -10,15 +10,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Times: TypeAlias = "np.ndarray | pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex"
-
-_PERIODS_A_YEAR = {"Y": 1, "Q": 4, "M": 12}
-
-
-class Elapsed(NamedTuple):
-    """Time since the earliest time, and its unit: "days", "years", or None for plain numbers."""
-
-    values: np.ndarray
-    unit: str | None
 
 
 def as_times(times: Any) -> Times:
@@ -63,35 +54,3 @@ def ticks(times: Times) -> np.ndarray:
 def since_earliest(numbers: np.ndarray) -> np.ndarray:
     """Integers less their minimum, as uint64, in which no difference overflows."""
     return numbers.astype(np.uint64) - numbers.min().astype(np.uint64)
-
-
-def elapsed(times: Any) -> Elapsed:
-    """Time since the earliest time, in the order given. A missing time gives NaN.
-
-    Differences are taken before the cast to float64, so nanosecond timestamps lose nothing.
-    Dates and durations are counted in days; monthly, quarterly and yearly periods in years.
-    """
-    times = as_times(times)
-    unit, ticks_a_unit = None, 1.0
-    if isinstance(times, np.ndarray):
-        known = np.isfinite(times)
-    else:
-        known = ~times.isna()
-        if times.dtype.kind not in "mM":
-            code = times.freqstr.lstrip("0123456789").split("-")[0]
-            if code in _PERIODS_A_YEAR:
-                unit, ticks_a_unit = "years", _PERIODS_A_YEAR[code]
-            else:
-                times = times.to_timestamp()
-        if unit is None:
-            unit, ticks_a_unit = "days", np.timedelta64(1, "D") / np.timedelta64(1, times.unit)
-
-    numbers = ticks(times)
-    if not known.any():
-        return Elapsed(np.full(numbers.shape, np.nan), unit)
-    if numbers.dtype.kind == "f":
-        values = np.subtract(numbers, numbers.min(where=known, initial=np.inf), dtype=np.float64)
-        return Elapsed(values, unit)
-    values = np.full(numbers.shape, np.nan)
-    values[known] = since_earliest(numbers[known]) / ticks_a_unit
-    return Elapsed(values, unit)

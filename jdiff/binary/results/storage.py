@@ -82,7 +82,9 @@ def load(path: str | Path, model: Model | None = None) -> Fit:
     if model is not None or text:
         times = _decode_times(details["row_ticks"].values, about["time_kind"])
         y, trials, offset = details["rows"].values
-        series = lay_out(model or model_from_text(text), y, trials, offset, times)
+        series = lay_out(
+            model or model_from_text(text), y, trials, offset, times, step=about["step"]
+        )
         if series.target.model.describe() != title:
             raise InputError(f"This fit is of another model: {title}")
     successes, fixed = details["successes"].values, tree["constant_data"]

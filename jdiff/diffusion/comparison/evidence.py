@@ -30,6 +30,9 @@ STATUSES = (
     "no half-life in the range",
     "training fraction out of range",
     "numerical failure",
+    "an infinite value",
+    "a missing time",
+    "a repeated time",
 )
 # A start far from the line must have died out well within the series, or any trend would do.
 FAR_START_CAP = 1 / 5

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from jdiff.diffusion.comparison.series import Observations
 from jdiff.errors import InputError, quoted
 from jdiff.timeaxis import as_times, describe_time, elapsed
 from jdiff.timeaxis.alignment import check_aligned
+from jdiff.timeaxis.words import DAYS_A_YEAR
 
 MOST_POINTS_A_SERIES = 30_000_000
 MOST_POINTS = 200_000_000
@@ -33,6 +34,7 @@ class Panel:
     unit: str | None
     sheets: list[Sheet]
     is_single: bool = False
+    faults: dict[int, str] = field(default_factory=dict)  # the status of each unusable series
 
     def collect(self, field: str) -> np.ndarray:
         """One of the numbers in `Observations`, for every series."""
@@ -98,7 +100,7 @@ def _gather_ragged(values: Any, times: Any) -> Panel:
         each = dict.fromkeys(named, times)
     _check_size(max(map(np.size, named.values())), sum(map(np.size, named.values())))
 
-    rows, labels, units = [], [], set()
+    rows, labels, units = [], [], []
     for name, series in named.items():
         numbers = _numbers(series)
         if numbers.ndim != 1:
@@ -108,11 +110,15 @@ def _gather_ragged(values: Any, times: Any) -> Panel:
         given, axis, unit = _times(own, numbers.shape)
         rows.append((numbers, axis))
         labels.append(given)
-        units.add(unit)
-    if len(units) > 1:
+        units.append(unit)
+    if None in units and any(units):
         raise InputError("The series' times are of different kinds. Compare them separately.")
+    # Dates count in days or in years. The longest series settles which.
+    unit = units[np.argmax([len(numbers) for numbers, _ in rows])]
+    factor = DAYS_A_YEAR if unit == "days" else 1 / DAYS_A_YEAR
+    rows = [(x, t if own == unit else t * factor) for (x, t), own in zip(rows, units, strict=True)]
 
-    panel = Panel(list(named), labels, units.pop(), [])
+    panel = Panel(list(named), labels, unit, [])
     kinds = [(max(len(x), 64).bit_length(), x.dtype) for x, _ in rows]
     for kind in dict.fromkeys(kinds):
         members = np.flatnonzero([each == kind for each in kinds])
@@ -185,8 +191,11 @@ def _tidy(panel: Panel, members: np.ndarray, values: Any, times: Any, blur: Any)
     rows, size = values.shape
     order, count = np.arange(size)[None], np.full(1, size - 1)
 
-    def refuse(faulty: np.ndarray, cause: str) -> None:
-        if faulty.any():
+    def refuse(faulty: np.ndarray, status: str, cause: str) -> None:
+        """Among many series, mark those at fault, so long as another is left."""
+        for place in members[np.broadcast_to(faulty.any(axis=1), rows)].tolist():
+            panel.faults.setdefault(place, status)
+        if faulty.any() and len(panel.faults) == len(panel.names):
             row, column = np.unravel_index(faulty.argmax(), faulty.shape)
             place, index = members[row], np.broadcast_to(order, values.shape)[row, column]
             where = f"index {index}"
@@ -199,15 +208,20 @@ def _tidy(panel: Panel, members: np.ndarray, values: Any, times: Any, blur: Any)
     known = np.isfinite(values)
     steps = np.diff(times)
     if not (known.all() and np.isfinite(times).all() and (steps > 0).all()):
-        refuse(np.isinf(values), "The value at {} is infinite. Use NaN for a missing value.")
-        refuse(known & ~np.isfinite(times), "The value at {} has no finite time.")
+        cause = "The value at {} is infinite. Use NaN for a missing value."
+        refuse(np.isinf(values), "an infinite value", cause)
+        refuse(known & ~np.isfinite(times), "a missing time", "The value at {} has no finite time.")
+        known &= np.isfinite(times)
         count = known.sum(axis=1) - 1
         last = np.minimum(order, np.maximum(count, 0)[:, None])
         order = np.argsort(np.where(known, times, np.inf), axis=1, kind="stable")
         order = np.take_along_axis(order, last, axis=1)
         values, times = (np.take_along_axis(x, order, axis=1) for x in (values, times))
         steps = np.where(np.arange(size - 1) < count[:, None], np.diff(times), np.nan)
-        refuse(steps == 0, "The value at {} shares its time with another. Keep one of them.")
+        cause = "The value at {} shares its time with another. Keep one of them."
+        refuse(steps == 0, "a repeated time", cause)
+        count = np.where(np.isin(members, list(panel.faults)), -1, count)
+        values = np.where(count[:, None] < 0, np.nan, values)
 
     times = times - times[:, :1]
     duration = times[:, -1]

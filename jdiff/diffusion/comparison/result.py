@@ -74,7 +74,9 @@ class Comparison(Report):
         evidence = weigh_panel(
             panel, assumptions, (lambda _, all_: all_) if detailed else without_tables
         )
-        result = Comparison(panel, assumptions, evidence)
+        status: Any = np.array(evidence.status)
+        status[list(panel.faults)] = [STATUSES.index(fault) for fault in panel.faults.values()]
+        result = Comparison(panel, assumptions, evidence._replace(status=status))
         if panel.is_single:
             result.require_answer()
         return result

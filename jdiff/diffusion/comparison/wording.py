@@ -164,7 +164,7 @@ def no_answer(status: str) -> str:
         STATUSES[5]: "the training fraction is above 1, or too small to learn sigma from",
         STATUSES[6]: "the computation overflowed; check the units of the options",
     }
-    return f"No answer: {causes[status]}."
+    return f"No answer: {causes.get(status, f'the series has {status}')}."
 
 
 def roughness(evidence: Evidence, is_single: bool) -> list[str]:
