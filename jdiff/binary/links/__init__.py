@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jdiff.binary.links.base import AbstractLink, AbstractScaleMixtureLink
+from jdiff.binary.links.base import AbstractLink, AbstractScaleMixtureLink, AbstractSymmetricLink
 from jdiff.binary.links.heavy_tailed import AbstractHeavyTailedLink
 from jdiff.binary.links.logit import Logit
 from jdiff.binary.links.prior import GammaAboveOne
@@ -17,6 +17,7 @@ __all__ = [
     "AbstractHeavyTailedLink",
     "AbstractLink",
     "AbstractScaleMixtureLink",
+    "AbstractSymmetricLink",
     "GammaAboveOne",
     "Logit",
     "Probit",

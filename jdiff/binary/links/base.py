@@ -3,13 +3,14 @@
 import abc
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
+from jdiff.binary.links.numerical import invert, log_complement
 from jdiff.runtime.elementary import stage
 from jdiff.runtime.noise import open_uniform
 
@@ -28,10 +29,17 @@ def compiled(method: Method) -> Method:
 
 
 class AbstractLink(eqx.Module):
-    """The CDF F of a law symmetric about 0, so that P(success) = F(eta).
+    """An increasing function F from the predictor to the probability of success.
 
-    A new link defines `log_cdf` and `log_pdf`. Every method is elementwise.
+    A new link defines `log_cdf` and `log_pdf`. It need not be symmetric, nor reach 0 and 1. Every
+    method is elementwise.
+
+    Attributes:
+        log_concave: Whether log F and log(1 - F) are both concave, so that the states' posterior
+            has one mode.
     """
+
+    log_concave: ClassVar[bool] = False
 
     @abc.abstractmethod
     def log_cdf(self, x: ArrayLike) -> Float[Array, "..."]:
@@ -41,15 +49,25 @@ class AbstractLink(eqx.Module):
     def log_pdf(self, x: ArrayLike) -> Float[Array, "..."]:
         """log F'(x)."""
 
-    def log_tails(self, size: Float[Array, "..."]) -> tuple[Array, Array]:
-        """log F(-size) and log F(size) for size >= 0. Override this to make a link faster."""
-        return self.log_cdf(-size), self.log_cdf(size)
-
     @compiled
     def log_probabilities(self, eta: ArrayLike) -> tuple[Float[Array, "..."], Float[Array, "..."]]:
-        """log F(eta) and log F(-eta), by the link's fastest route."""
+        """log F(eta) and log(1 - F(eta)). Override this to make a link faster."""
         eta = as_float(eta)
-        return _swap_unless(eta < 0, *self.log_tails(magnitude(eta)))
+        log_success = self.log_cdf(eta)
+        return log_success, log_complement(log_success, self.log_pdf, eta)
+
+    @compiled
+    def log_odds(self, eta: ArrayLike) -> Float[Array, "..."]:
+        """log(F(eta) / (1 - F(eta)))."""
+        return jnp.subtract(*self.log_probabilities(eta))
+
+    @compiled
+    def from_log_odds(self, log_odds: ArrayLike) -> Float[Array, "..."]:
+        """The quantile function: the inverse of `log_odds`.
+
+        Log odds that the link never reaches act as some just within its range.
+        """
+        return invert(self.log_odds, jax.lax.stop_gradient(self).log_odds, as_float(log_odds))
 
     @compiled
     def cdf(self, x: ArrayLike) -> Float[Array, "..."]:
@@ -60,25 +78,39 @@ class AbstractLink(eqx.Module):
     def binomial_log_likelihood(
         self, eta: ArrayLike, successes: ArrayLike, failures: ArrayLike
     ) -> Float[Array, "..."]:
-        """successes * log F(eta) + failures * log F(-eta), with no binomial coefficient."""
-        eta = as_float(eta)
-        log_rare, log_common = self.log_tails(magnitude(eta))
-        rare, common = _swap_unless(eta < 0, successes, failures)
-        # A count of 0 must give 0 even if its outcome is impossible.
-        lowest = jnp.finfo(eta.dtype).min
-        return rare * jnp.where(log_rare < lowest, lowest, log_rare) + common * log_common
+        """successes * log F(eta) + failures * log(1 - F(eta)), with no binomial coefficient."""
+        log_success, log_failure = map(_above_minus_infinity, self.log_probabilities(eta))
+        return successes * log_success + failures * log_failure
 
     def prepared(self) -> "AbstractLink":
         """The same link, with the work that depends on its parameters alone already done."""
         return self
 
 
-class AbstractScaleMixtureLink(AbstractLink):
-    """A link whose error is e = N(0, 1) / sqrt(lambda), for a random precision lambda."""
+class AbstractSymmetricLink(AbstractLink):
+    """A link with 1 - F(x) = F(-x), which gives both probabilities from one evaluation."""
 
-    @abc.abstractmethod
-    def from_log_odds(self, log_odds: ArrayLike) -> Float[Array, "..."]:
-        """The quantile function: the x at which log(F(x) / F(-x)) equals `log_odds`."""
+    def log_tails(self, size: Float[Array, "..."]) -> tuple[Array, Array]:
+        """log F(-size) and log F(size) for size >= 0. Override this to make a link faster."""
+        return self.log_cdf(-size), self.log_cdf(size)
+
+    @compiled
+    def log_probabilities(self, eta: ArrayLike) -> tuple[Float[Array, "..."], Float[Array, "..."]]:
+        eta = as_float(eta)
+        return _swap_unless(eta < 0, *self.log_tails(magnitude(eta)))
+
+    @compiled
+    def binomial_log_likelihood(
+        self, eta: ArrayLike, successes: ArrayLike, failures: ArrayLike
+    ) -> Float[Array, "..."]:
+        eta = as_float(eta)
+        log_rare, log_common = self.log_tails(magnitude(eta))
+        rare, common = _swap_unless(eta < 0, successes, failures)
+        return rare * _above_minus_infinity(log_rare) + common * log_common
+
+
+class AbstractScaleMixtureLink(AbstractSymmetricLink):
+    """A link whose error is e = N(0, 1) / sqrt(lambda), for a random precision lambda."""
 
     @abc.abstractmethod
     def sample_precision(
@@ -142,6 +174,12 @@ def with_slopes(
         return (log_rare, log_common), (-fall * tangents[0], rise * tangents[0])
 
     return log_tails
+
+
+def _above_minus_infinity(log_probability: Array) -> Array:
+    """A count of 0 must give 0 even if its outcome is impossible."""
+    lowest = jnp.finfo(log_probability.dtype).min
+    return jnp.where(log_probability < lowest, lowest, log_probability)
 
 
 def _swap_unless(keep: Array, first: ArrayLike, second: ArrayLike) -> tuple[Array, Array]:

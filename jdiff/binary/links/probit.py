@@ -51,6 +51,8 @@ _log_tails = with_slopes(_tails)
 class Probit(AbstractScaleMixtureLink):
     """The standard normal CDF. Its precision lambda is always 1."""
 
+    log_concave = True
+
     def log_tails(self, size: Float[Array, "..."]) -> tuple[Array, Array]:
         return _log_tails(size)
 

@@ -17,7 +17,7 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, ArrayLike, Float
 
-from jdiff.binary.links.base import AbstractLink, as_float, compiled, magnitude
+from jdiff.binary.links.base import AbstractSymmetricLink, as_float, compiled, magnitude
 from jdiff.binary.links.logit import Logit
 from jdiff.runtime.elementary import horner, log_of_positive, stage
 from jdiff.runtime.precision import in_float64
@@ -41,7 +41,7 @@ _OFFSETS = np.arange(_STENCIL) - (_STENCIL // 2 - 1)
 _LAGRANGE = np.linalg.inv(np.vander(_OFFSETS))
 
 
-class TabulatedLink(AbstractLink):
+class TabulatedLink(AbstractSymmetricLink):
     """What `prepared()` returns for a heavy-tailed link: its table for one nu.
 
     `rates` holds the coefficients' derivatives in nu. Gradients reach nu through it directly,
