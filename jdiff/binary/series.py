@@ -18,6 +18,8 @@ from jdiff.timeaxis import as_times, regular_grid
 MAX_STEPS = 1_000_000
 MAX_STATES = 200
 MAX_PASS_SIZE = 50_000_000
+# Steps times fixed coefficients. A fit holds a dozen copies of that matrix, and more on many cores.
+MAX_DESIGN_SIZE = 10_000_000
 
 
 class Rows(NamedTuple):
@@ -70,7 +72,10 @@ def lay_out(
     padded_steps: int = 0,
     step: str | None = None,
 ) -> Series:
-    """Check the data and put them on their grid. A pandas `y` brings its index as the times."""
+    """Check the data and put them on their grid. A pandas `y` brings its index as the times.
+
+    A saved fit gives its grid's `step`, and opens whatever the limits on a model's size are now.
+    """
     if not isinstance(model, Model):
         raise InputError("The first argument must be a Model, such as Model(LocalLevel()).")
     if hasattr(y, "__len__") and getattr(y, "ndim", None) != 0 and len(y) > MAX_STEPS:
@@ -82,6 +87,10 @@ def lay_out(
     if len(times) != data.steps:
         raise InputError(f"There are {len(times)} times, but y has {data.steps} rows.")
     grid = regular_grid(times, MAX_STEPS, step)
+    if step is None:
+        # The covariates alone, before they are spread over the grid.
+        columns = sum(part.x.shape[1] for part in model.components if isinstance(part, Regression))
+        _check_size(grid.size, states=0, shocks=0, coefficients=columns)
     row_at = grid.spread(np.arange(data.steps), fill=-1)
     model = model.for_series(grid.size, data.steps)
     rows = Rows(model, data.successes, data.trials, data.offset, as_times(times))
@@ -98,7 +107,10 @@ def lay_out(
     )
     parts = (p.replace(x=p.x[row_at]) if isinstance(p, Regression) else p for p in model.components)
     target = jax.tree.map(_in_double, Target(Model(Sum(tuple(parts)), model.link), data))
-    _check_size(target)
+    if step is None:
+        system = target.outline()
+        _, states, shocks = system.noise_root.shape
+        _check_size(grid.size, states, shocks, system.design.shape[-1])
     return Series(target, grid.size, shown, grid.labels()[shown], grid, rows)
 
 
@@ -106,14 +118,14 @@ def _in_double(leaf: Any) -> Any:
     return jnp.asarray(leaf, float) if is_traced(leaf) else np.asarray(leaf, float)
 
 
-def _check_size(target: Target) -> None:
-    size = target.outline().start_sd.size
+def _check_size(steps: int, states: int, shocks: int, coefficients: int) -> None:
+    size = states + coefficients
     if size > MAX_STATES:
         raise InputError(
             f"A model may have up to {MAX_STATES} states and coefficients, not {size}."
         )
-    if target.outline().pass_size > MAX_PASS_SIZE:
+    if steps * coefficients > MAX_DESIGN_SIZE or steps * (1 + shocks) * (2 + size) > MAX_PASS_SIZE:
         raise InputError(
-            f"{size} states and coefficients over {target.data.steps:,} steps are past the limit "
-            "on a model's size. Use fewer drifting terms, or count outcomes over longer periods."
+            f"{size} states and coefficients over {steps:,} steps are past the limit on a model's "
+            "size. Use fewer covariates or drifting terms, or count outcomes over longer periods."
         )

@@ -6,11 +6,15 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 _MOST_UNROLLED, _LONG = 8, 100
+# In a loop, JAX 0.12 holds memory for each fused sum of this many products until the program ends.
+_LARGE = 4096
 
 
 def dot(left: Array, right: Array) -> Array:
     """Sum of products over the last axis. Unlike `@`, it fuses into a loop's body."""
     size = np.broadcast_shapes(left.shape, right.shape)[-1]
+    if size > _MOST_UNROLLED and left.ndim == 2 and right.ndim == 1 and left.size >= _LARGE:
+        return jnp.matmul(left, right, precision="highest")
     if not 0 < size <= _MOST_UNROLLED or max(left.size, right.size) < _LONG:
         return (left * right).sum(-1)
     # The compiler's reduction along a short axis of a long array is ten times slower than this.
@@ -23,6 +27,8 @@ def dot(left: Array, right: Array) -> Array:
 
 def matmul(left: Array, right: Array) -> Array:
     """A product of small matrices that fuses into a loop's body."""
+    if left.size * right.shape[1] >= _LARGE:
+        return jnp.matmul(left, right, precision="highest")
     return (left[:, :, None] * right[None, :, :]).sum(1)
 
 

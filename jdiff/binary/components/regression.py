@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from jdiff.binary.components.base import AbstractComponent
 from jdiff.binary.observations import as_numbers, refuse_rows
@@ -16,6 +17,7 @@ from jdiff.binary.priors import (
     Values,
     check_parameter,
     half_normal,
+    is_prior,
     normal,
     or_default,
     repeated,
@@ -26,6 +28,12 @@ from jdiff.errors import InputError
 from jdiff.runtime.precision import is_traced
 from jdiff.statespace.system import System, make_system
 from jdiff.timeaxis.alignment import RowLabels
+
+# The recursions square a covariate, and sum the squares. Between the inverse of this size and this
+# size that is safe in float64; any other covariate is measured in a unit near its own size.
+_SAFE_SIZE = 1e100
+# Past this size, or its inverse, float64 has no room for a coefficient and its posterior's tails.
+_GREATEST_SIZE = 1e290
 
 
 class Regression(AbstractComponent):
@@ -48,6 +56,7 @@ class Regression(AbstractComponent):
     varying: bool = eqx.field(static=True)
     names: tuple[str, ...] = eqx.field(static=True)
     row_labels: RowLabels | None = eqx.field(static=True, default=None)
+    unit: Float[ArrayLike, " #covariate"] = 1.0
 
     def __init__(
         self,
@@ -60,10 +69,14 @@ class Regression(AbstractComponent):
     ) -> None:
         self.x, self.names = covariate_matrix(x, names)
         self.row_labels = RowLabels.of(x)
+        self.unit = np.ones(len(self.names)) if is_traced(self.x) else _units(self.x, self.names)
         self.prior, self.sd, self.varying = prior, sd, varying or sd is not None
         self.centre = self.intercept = np.zeros(len(self.names))  # type: ignore[assignment]
         check_parameter("prior", prior, size=len(self.names))
         check_parameter("sd", sd, low=0, size=len(self.names))
+        for given in (prior, sd):
+            if given is not None and not is_traced((self.x, given)) and np.max(self.unit) > 1:
+                _check_effects(given, self.unit, self.names)
 
     @property
     def name(self) -> str:
@@ -89,16 +102,16 @@ class Regression(AbstractComponent):
 
     def with_defaults(self, steps: int, has_free_level: bool) -> Self:
         xp: Any = jnp if is_traced(self.x) else np
-        centred = self
+        centred, x = self, self.x / self.unit
         if self.prior is None and has_free_level:
             constant = xp.ptp(self.x, axis=0) == 0
             carrier = constant & (self.x[0] != 0)
             carrier &= xp.cumsum(carrier) == 1
             centred = self.replace(
-                centre=xp.where(constant, 0.0, self.x.mean(0)),
+                centre=xp.where(constant, 0.0, x.mean(0) * self.unit),
                 intercept=carrier / xp.where(carrier, self.x[0], 1.0),
             )
-        spread = xp.sqrt(xp.mean((self.x - centred.centre) ** 2, axis=0))
+        spread = self.unit * xp.sqrt(xp.mean((x - centred.centre / self.unit) ** 2, axis=0))
         spread = xp.where(spread > 0, spread, 1.0)
         sd = or_default(self.sd, half_normal(2 / math.sqrt(steps) / spread))
         return centred.replace(
@@ -114,8 +127,9 @@ class Regression(AbstractComponent):
 
     def system(self, values: Values, time: range) -> System:
         x = jnp.asarray(self.x)[time.start : time.stop] - self.centre
-        start = start_moments(self.prior, self._coefficients, values)
-        return regression_system(x, start, values.get("coefficient_sd"))
+        mean, sd = start_moments(self.prior, self._coefficients, values)
+        drift_sd = values["coefficient_sd"] * self.unit if self.varying else None
+        return regression_system(x / self.unit, (mean * self.unit, sd * self.unit), drift_sd)
 
     def estimates(self, start: Array) -> Values:
         return {} if self.varying else {"coefficients": self._uncentred(start)}
@@ -124,6 +138,7 @@ class Regression(AbstractComponent):
         return {"varying_coefficients": self._uncentred(states)} if self.varying else {}
 
     def _uncentred(self, coefficients: Array) -> Array:
+        coefficients = coefficients / self.unit
         shift = (coefficients * self.centre).sum(-1, keepdims=True)
         return coefficients - self.intercept * shift
 
@@ -133,8 +148,31 @@ def regression_system(x: Array, start: tuple[Any, Any], drift_sd: Array | None) 
     mean, sd = start
     if drift_sd is None:
         return make_system(len(x), design=x, start_mean=mean, start_sd=sd)
-    identity = np.eye(x.shape[1])
+    identity = jnp.eye(x.shape[1])
     return make_system(len(x), x, identity, identity * drift_sd, start_mean=mean, start_sd=sd)
+
+
+def _units(x: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """What each covariate is divided by inside the system."""
+    sizes = np.maximum(x.max(0), -x.min(0))
+    sizes = np.where(sizes > 0, sizes, 1.0)
+    for name, size in zip(names, sizes, strict=True):
+        if not 1 / _GREATEST_SIZE <= size <= _GREATEST_SIZE:
+            raise InputError(
+                f"The covariate {name!r} reaches {size:g}, so float64 cannot hold its "
+                "coefficient. Give it in other units."
+            )
+    return np.where((sizes > _SAFE_SIZE) | (sizes < 1 / _SAFE_SIZE), sizes, 1.0)
+
+
+def _check_effects(given: Any, unit: Any, names: Sequence[str]) -> None:
+    """Refuse a prior of the user's under which a huge covariate's effect overflows."""
+    typical = given.sample(jax.random.key(0)) if is_prior(given) else given
+    if (wild := np.abs(typical) > _SAFE_SIZE / unit).any():
+        raise InputError(
+            f"Under this prior, the covariate {names[wild.argmax()]!r} has effects too large for "
+            "float64. Give it in other units, or leave the prior to its default."
+        )
 
 
 def default_names(count: int) -> tuple[str, ...]:

@@ -130,7 +130,9 @@ class Fit(Report):
         estimates = {}
         for name, draws in self.run.draws.constants.items():
             mean, lower, upper = band(draws)
-            columns = mean, draws.std((0, 1)), lower, upper, *self.run.convergence.constants[name]
+            # hypot neither overflows nor underflows, whatever a covariate's units.
+            sd = np.hypot.reduce(np.concatenate(draws - mean)) / np.sqrt(np.prod(draws.shape[:2]))
+            columns = mean, sd, lower, upper, *self.run.convergence.constants[name]
             for index in np.ndindex(draws.shape[2:]):
                 entry = (
                     self.labels[name][index[0]] if name in self.labels else str(list(index))[1:-1]

@@ -1,6 +1,11 @@
 """A fit in a netCDF file: ArviZ's groups, and under `jdiff/` whatever else it takes to be whole."""
 
+import ast
 import json
+import re
+import warnings
+from contextlib import suppress
+from datetime import timedelta, timezone, tzinfo
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +24,7 @@ from jdiff.binary.series import lay_out
 from jdiff.errors import InputError
 from jdiff.runtime.atomic import write_netcdf
 from jdiff.runtime.precision import in_float64
+from jdiff.timeaxis import regular_grid
 
 FORMAT_VERSION = 1
 
@@ -78,9 +84,11 @@ def load(path: str | Path, model: Model | None = None) -> Fit:
         draws, stride, tuple(blocks), warmup, Convergence(constants, lambda: diagnostics, min_ess)
     )
 
+    row_ticks = details["row_ticks"].values
+    time_kind = about["time_kind"] | {"zone": _zone(about["time_kind"], row_ticks, about["step"])}
     series, text = None, details["model"].item()
     if model is not None or text:
-        times = _decode_times(details["row_ticks"].values, about["time_kind"])
+        times = _decode_times(row_ticks, time_kind)
         y, trials, offset = details["rows"].values
         series = lay_out(
             model or model_from_text(text), y, trials, offset, times, step=about["step"]
@@ -89,7 +97,7 @@ def load(path: str | Path, model: Model | None = None) -> Fit:
             raise InputError(f"This fit is of another model: {title}")
     successes, fixed = details["successes"].values, tree["constant_data"]
     data = Observations(successes, fixed["trials"].values - successes, fixed["offset"].values)
-    time = _decode_times(details["ticks"].values, about["time_kind"])
+    time = _decode_times(details["ticks"].values, time_kind)
     labels = {name: tuple(entries) for name, entries in labels.items()}
     fit = Fit(time, about["step"], data, run, seed, title, tuple(names), labels, series)
 
@@ -111,7 +119,8 @@ def _read(path: Path) -> Any:
 
     path.stat()
     try:
-        tree = xr.load_datatree(path, engine="h5netcdf")
+        # The times are read from their exact ticks, and xarray decodes only some centuries.
+        tree = xr.load_datatree(path, engine="h5netcdf", decode_times=False, decode_timedelta=False)
     except (OSError, ValueError) as error:
         raise InputError(f"{path} is not a whole netCDF file: {error}") from None
     version = tree.attrs.get("jdiff_fit_format")
@@ -139,18 +148,59 @@ def _encode_times(times: Any) -> tuple[np.ndarray, dict[str, Any]]:
     if times.dtype.kind not in "mM":
         return times.array.asi8, {"period": times.freqstr}
     zone = getattr(times, "tz", None)
-    return times.array.asi8, {
-        "dtype": f"{times.dtype.kind}8[{times.unit}]",
-        "zone": zone and str(zone),
-    }
+    kind = {"dtype": f"{times.dtype.kind}8[{times.unit}]", "zone": zone and str(zone)}
+    if isinstance(zone, timezone) and str(zone) != "UTC":
+        kind["offset"] = zone.utcoffset(None).total_seconds()
+    return times.array.asi8, kind
 
 
 def _decode_times(ticks: np.ndarray, kind: dict[str, Any]) -> Any:
     import pandas as pd
 
-    if not kind:
-        return ticks
     if "period" in kind:
         return pd.PeriodIndex.from_ordinals(ticks, freq=kind["period"])
+    if "dtype" not in kind:
+        return ticks
     times = pd.Index(ticks.view(kind["dtype"]))
     return times.tz_localize("UTC").tz_convert(kind["zone"]) if kind["zone"] else times
+
+
+def _zone(kind: dict[str, Any], ticks: np.ndarray, step: str) -> tzinfo | None:
+    """The zone of stored dates, which lay on a grid of this `step`."""
+    name = kind.get("zone")
+    if not name:
+        return None
+    if "offset" in kind:
+        zone = timezone(timedelta(seconds=kind["offset"]))
+        return zone if str(zone) == name else timezone(zone.utcoffset(None), name)
+    with suppress(KeyError, ValueError, OSError, SyntaxError):
+        if named := _zone_named(name):
+            return named
+    # Only a name such as "IST" is known. The instants are exact in any zone, but months and
+    # business days are not, so take the offset nearest to UTC that gives the same steps.
+    for minutes in sorted(range(-12 * 60, 14 * 60 + 1, 15), key=abs):
+        zone = timezone(timedelta(minutes=minutes))
+        with suppress(InputError):
+            if regular_grid(_decode_times(ticks, kind | {"zone": zone}), step=step).step == step:
+                warnings.warn(f"The zone {name!r} is unknown; times are in {zone}.", stacklevel=4)
+                return zone
+    raise InputError(f"This fit's times are in the zone {name!r}, which is unknown here.")
+
+
+def _zone_named(name: str) -> Any:
+    """The inverse of `str`, for the zones of zoneinfo, dateutil and pytz."""
+    import pandas as pd
+    from dateutil import tz
+
+    call = re.fullmatch(r"([\w.]+)\((.*)\)", name)
+    match call and [call[1], *ast.literal_eval(f"[{call[2]}]")]:
+        case ["tzutc"]:
+            return tz.UTC
+        case ["tzoffset", label, seconds]:
+            return tz.tzoffset(label, seconds)
+        case ["pytz.FixedOffset", minutes]:
+            return timezone(timedelta(minutes=int(minutes)))
+        case ["tzfile" | "tzstr", source]:
+            # Another machine keeps its zones in another folder.
+            return tz.gettz(source.rpartition("zoneinfo/")[2])
+    return pd.Timestamp(0, tz=name).tz

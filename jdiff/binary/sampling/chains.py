@@ -103,8 +103,10 @@ def _record(target: Target, position: Position, last_step: Array) -> tuple[Draws
     ends: Any = position.trajectory.start, position.trajectory.states[last_step]
     constants, paths = target.report(position)
     # Paths dominate memory, and seven digits are far more than Monte Carlo error leaves.
+    # Coefficients follow their covariates' units, which can be past float32's range.
     paths = {
-        n: path if n == "probability" else path.astype(jnp.float32) for n, path in paths.items()
+        name: path if name == "probability" or path.ndim > 1 else path.astype(jnp.float32)
+        for name, path in paths.items()
     }
     return Draws(constants, paths, *ends), position.parameters
 

@@ -1,0 +1,62 @@
+"""A saved fit keeps any dates, in any zone."""
+
+from datetime import timedelta, timezone
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from dateutil import tz
+
+from jdiff.binary import load
+from jdiff.binary.results import storage
+from jdiff.binary.results.fit import Fit
+from jdiff.binary.series import lay_out
+
+DAYS = pd.date_range("2024-03-25", periods=14)
+ZONES = [
+    tz.gettz("America/New_York"),
+    tz.tzutc(),
+    tz.tzlocal(),
+    tz.tzoffset("X", 3600),
+    tz.tzstr("UTC+3"),
+    timezone(timedelta(hours=5.5), "IST"),
+    timezone(timedelta(hours=1), "CET"),
+    timezone(timedelta(hours=-5)),
+]
+
+
+def years(first, unit):
+    return pd.DatetimeIndex(
+        (np.datetime64(first, "Y") + np.arange(14).astype("m8[Y]")).astype(f"M8[{unit}]")
+    )
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        years("1200", "s"),
+        years("1670", "us"),
+        years("2500", "ms"),
+        pd.period_range("1400-01", periods=14, freq="M"),
+        pd.to_timedelta(np.arange(14).astype("m8[s]") * 10**10),
+        *(DAYS.tz_localize(zone) for zone in ZONES),
+    ],
+    ids=lambda times: str(times.dtype),
+)
+def test_times_survive(times, tmp_path):
+    other = load(Path(__file__).parents[1] / "released" / "year_1500.nc")
+    series = lay_out(*other.series.rows._replace(times=times))
+    Fit.of(series, other.run, other.seed).save(tmp_path / "fit.nc")
+    loaded = load(tmp_path / "fit.nc")
+    assert loaded.time.equals(times)
+    assert list(map(str, loaded.time)) == list(map(str, times))
+    assert loaded.series.grid.future(200).equals(series.grid.future(200))
+
+
+def test_an_unknown_zone_keeps_the_steps():
+    days = pd.to_datetime(["2023-12-30", "2024-01-30", "2024-02-29", "2024-03-30"])
+    ticks, kind = storage._encode_times(days.tz_localize(timezone(timedelta(hours=5.5))))
+    with pytest.warns(UserWarning, match="'IST' is unknown"):
+        zone = storage._zone({"dtype": kind["dtype"], "zone": "IST"}, ticks, "1 month")
+    assert zone == timezone(timedelta(hours=5.5))
