@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from jdiff.runtime.lazy import on_first_use
+from jdiff.runtime.version import VERSION
 
 if TYPE_CHECKING:
     from jdiff import binary, datasets, diffusion, sensitivity, studies, tables
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from jdiff.errors import InputError
     from jdiff.sweep import sweep
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "InputError",
     "binary",

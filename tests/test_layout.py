@@ -1,7 +1,10 @@
 """Imports point down the table in the manual's page on the code."""
 
 import ast
+import graphlib
 from pathlib import Path
+
+import pytest
 
 import jdiff
 
@@ -21,27 +24,66 @@ LAYERS = [
 ]
 
 
+# Imports that close a circle, and are yet to be removed. Nothing may be added.
+KNOWN_CIRCLES = {
+    ("jdiff.binary.capture", "jdiff.binary.target"),
+    ("jdiff.binary.target", "jdiff.binary.model"),
+    ("jdiff.binary.ranking", "jdiff.binary.sensitivity.verdict"),
+    ("jdiff.binary.results.fit", "jdiff.binary.results.datatree"),
+    ("jdiff.binary.results.fit", "jdiff.binary.results.printing"),
+    ("jdiff.binary.results.fit", "jdiff.binary.results.storage"),
+    ("jdiff.binary.results.fit", "jdiff.binary.sensitivity.posterior"),
+    ("jdiff.diffusion.comparison.result", "jdiff.diffusion.comparison.fragility"),
+}
+
+
 def depth(name):
     return next((index for index, layer in enumerate(LAYERS) if name in layer))
 
 
-def imported_parts(path):
+def module_name(path):
+    parts = path.relative_to(ROOT.parent).with_suffix("").parts
+    return ".".join(parts).removesuffix(".__init__")
+
+
+MODULES = {module_name(path): path for path in ROOT.rglob("*.py")}
+
+
+def imported(path):
+    """Every module of jdiff that a file imports: at its top, in a function or for types only."""
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("jdiff"):
-            for alias in node.names:
-                yield f"{node.module}.{alias.name}".split(".")[1]
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names if alias.name in MODULES)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            for alias in node.names if node.module in MODULES else ():
+                inner = f"{node.module}.{alias.name}"
+                yield inner if inner in MODULES else node.module
+
+
+IMPORTS = {name: set(imported(path)) - {name} for name, path in MODULES.items()}
 
 
 def test_no_part_imports_one_above_it_or_beside_it():
     imports = {
-        (path.relative_to(ROOT).parts[0].removesuffix(".py"), part)
-        for path in ROOT.rglob("*.py")
-        if path != ROOT / "__init__.py"
-        for part in imported_parts(path)
+        (name.split(".")[1], other.split(".")[1])
+        for name, others in IMPORTS.items()
+        for other in others
+        if "jdiff" not in (name, other)
     }
     assert ("cli", "studies") in imports
     wrong = [(a, b) for a, b in imports if a != b and depth(b) <= depth(a)]
     assert wrong == []
+
+
+def test_no_files_import_each_other_in_a_circle():
+    imports = {
+        name: {x for x in IMPORTS[name] if (name, x) not in KNOWN_CIRCLES} for name in IMPORTS
+    }
+    try:
+        graphlib.TopologicalSorter(imports).prepare()
+    except graphlib.CycleError as error:
+        pytest.fail(" imports ".join(reversed(error.args[1])))
 
 
 def test_every_public_name_is_there_after_a_plain_import():

@@ -16,7 +16,7 @@ from jdiff.binary.results.fit import Fit
 from jdiff.binary.sensitivity.verdict import ranking_fragility
 from jdiff.errors import InputError
 from jdiff.report import Report, Table
-from jdiff.sensitivity import Fragility
+from jdiff.sensitivity import VerdictSensitivity
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,7 +63,7 @@ class Ranking(Report):
         model: str | None = None,
         against: str | None = None,
         threshold: float = 0.0,
-    ) -> Fragility:
+    ) -> VerdictSensitivity:
         """What the lead of `model`, by default the best, over `against` or the others rests on.
 
         Args:

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from jdiff.cli.flags import By, File, Json, Time, option, switch, with_read_options
 from jdiff.cli.output import note, print_json, refuse_input_file, show
-from jdiff.cli.runtime import configure_jax
 from jdiff.cli.sensitivity import Bound, Sensitivity, parse_bounds
 from jdiff.errors import InputError, quoted
 from jdiff.report.text import write_csv
+from jdiff.runtime.settings import configure_jax
 from jdiff.tables import ReadOptions
 
 Method = enum.StrEnum("Method", ["intrinsic", "fractional", "conventional"])

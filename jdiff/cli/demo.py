@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from jdiff.cli.output import show
-from jdiff.cli.runtime import configure_jax
 from jdiff.report import Table
+from jdiff.runtime.settings import configure_jax
 
 # The paper takes these as known. Per year, for the logarithm of US real GDP.
 SIGMA, ALPHA = 0.018, 0.2

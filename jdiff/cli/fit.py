@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from jdiff.cli.flags import By, File, Json, Time, option, switch, with_read_options
-from jdiff.cli.runtime import configure_jax
 from jdiff.cli.sensitivity import Bound, Sensitivity, parse_bounds
 from jdiff.errors import InputError
+from jdiff.runtime.settings import configure_jax
 from jdiff.tables import ReadOptions
 
 NOT_CONVERGED = 3

@@ -47,8 +47,8 @@ def save(folder: Path, job: Job, outcome: Outcome) -> None:
             analysis.fit.plot(analysis.forecast).savefig(folder / f"fit{ending}.png")
         if overview is None and analysis.sensitivity is not None:
             analysis.sensitivity.plot().savefig(folder / "sensitivity.png")
-    if outcome.fragility is not None:
-        outcome.fragility.plot().savefig(folder / "sensitivity.png")
+    if outcome.verdict is not None:
+        outcome.verdict.plot().savefig(folder / "sensitivity.png")
     if overview is not None:
         overview.plot().savefig(folder / "fit.png")
         summary = overview.summary() if isinstance(overview, Fits) else overview.to_frame()

@@ -10,7 +10,7 @@ from jdiff.binary.forecasting import check_horizon
 from jdiff.binary.presets import link_from_text, preset_model, takes_nu
 from jdiff.binary.sensitivity.posterior import FitSensitivity
 from jdiff.errors import InputError, counted
-from jdiff.sensitivity import Fragility
+from jdiff.sensitivity import VerdictSensitivity
 from jdiff.tables import Reading, Series
 from jdiff.timeaxis import describe_time, regular_grid
 
@@ -32,7 +32,7 @@ class Outcome:
 
     analyses: dict[str, Analysis]
     overview: binary.Ranking | binary.Fits | None
-    fragility: Fragility | None = None
+    verdict: VerdictSensitivity | None = None
 
     @property
     def converged(self) -> bool:
@@ -84,8 +84,8 @@ class Job:
             name: self._analyse(name, entry.fit, data, future, entry.evidence)
             for name, entry in ranking.entries.items()
         }
-        fragility = ranking.sensitivity(self.bounds) if self.sensitivity else None
-        return Outcome(analyses, ranking, fragility)
+        verdict = ranking.sensitivity(self.bounds) if self.sensitivity else None
+        return Outcome(analyses, ranking, verdict)
 
     def _each_series(self) -> Outcome:
         ((link_name, link),) = self.links.items()

@@ -24,7 +24,7 @@ def report(reading: Reading, outcome: Outcome, as_json: bool) -> None:
 def _paragraphs(outcome: Outcome) -> list[Any]:
     overview, analyses = outcome.overview, outcome.analyses
     parts: list[Any] = [] if overview is None else [overview]
-    parts += [] if outcome.fragility is None else [outcome.fragility]
+    parts += [] if outcome.verdict is None else [outcome.verdict]
     for place, (name, analysis) in enumerate(analyses.items()):
         leads = place == 0 and not isinstance(overview, Fits)
         extras = [
@@ -49,7 +49,7 @@ def _document(outcome: Outcome) -> Any:
             for name in overview.names
         ]
     if isinstance(overview, Ranking):
-        verdict = {"verdict_sensitivity": outcome.fragility.to_dict()} if outcome.fragility else {}
+        verdict = {"verdict_sensitivity": outcome.verdict.to_dict()} if outcome.verdict else {}
         return [
             _fields(analyses[name])
             | {"link_probability": entry.probability}

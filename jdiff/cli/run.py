@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from jdiff.cli.output import note, show
-from jdiff.cli.runtime import configure_jax
 from jdiff.errors import InputError, counted
 from jdiff.report.text import file_name
+from jdiff.runtime.settings import configure_jax
 
 if TYPE_CHECKING:
     from jdiff.sweep import Sweep

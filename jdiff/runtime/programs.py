@@ -28,6 +28,11 @@ ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 _enabled = False
 
 
+def options_for_own_thread(device: Any) -> dict[str, Any]:
+    """Compiler options for a hot program of which every core runs a copy."""
+    return WIDE_VECTORS | ONE_THREAD if device.platform == "cpu" else {}
+
+
 def keep_programs() -> None:
     """Keep every `program` beside JAX's compile cache, for the rest of this process."""
     global _enabled
@@ -92,18 +97,25 @@ def _trace(function: Callable, args: tuple, static: dict[str, Any]) -> tuple[byt
 
 
 def _read(path: Path) -> Any:
-    try:
-        return pickle.loads(path.read_bytes())
-    except (OSError, EOFError, pickle.UnpicklingError):
-        return None
+    """None unless the entry is whole. Even one changed bit could be another program."""
+    with suppress(OSError):
+        checksum, _, content = path.read_bytes().partition(b"\n")
+        if checksum == _checksum(content):
+            return pickle.loads(content)
+    return None
 
 
 def _write(path: Path, entry: Any) -> Any:
+    content = pickle.dumps(entry)
     # A cache that cannot be written costs time, and nothing else.
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, pickle.dumps(entry))
+        write_atomically(path, _checksum(content) + b"\n" + content)
     return entry
+
+
+def _checksum(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
 
 
 def _fingerprint() -> tuple:

@@ -4,21 +4,21 @@ This layer knows no model. `Comparison`, `Fit` and `Ranking` reach it through `.
 """
 
 from jdiff.sensitivity.derivatives import Local, expected, local
-from jdiff.sensitivity.fragility import Fragility, Influence
 from jdiff.sensitivity.implicit import argmax
 from jdiff.sensitivity.maximum import Maximum, maximise
 from jdiff.sensitivity.posterior import Estimated, PowerScaling, covariance, power_scale
 from jdiff.sensitivity.swept import with_gradients
 from jdiff.sensitivity.tipping import Tipping, tipping_point
+from jdiff.sensitivity.verdict import Influence, VerdictSensitivity
 
 __all__ = [
     "Estimated",
-    "Fragility",
     "Influence",
     "Local",
     "Maximum",
     "PowerScaling",
     "Tipping",
+    "VerdictSensitivity",
     "argmax",
     "covariance",
     "expected",

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jdiff.sensitivity import Fragility, Local, Maximum
+from jdiff.sensitivity import Local, Maximum, VerdictSensitivity
 
 Variables = dict[str, tuple[tuple[str, ...], Any]]
 
@@ -31,7 +31,7 @@ def variables_of(reports: list[Any]) -> tuple[Variables, dict[str, Any]]:
     if main is not local:
         coords["time"] = plottable(main.influence.time)
         variables["influence"] = ("time",), main.influence.values
-    if isinstance(main, Fragility) and (tipping := main.tipping) is not None:
+    if isinstance(main, VerdictSensitivity) and (tipping := main.tipping) is not None:
         coords |= {"bounded": list(tipping.curves), "end": ["low", "high"]}
         numbers, values, _, _, holds, flips = zip(*tipping.curves.values(), strict=True)
         variables |= {

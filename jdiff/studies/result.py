@@ -6,7 +6,7 @@ import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -20,18 +20,35 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-    from jdiff.studies.study import Study
 
 MOST_CSV_ROWS = 10**6
 _SHOWN_ROWS = 30
 _ADDED_DIMS = {"quantile": "_", "above": "_above_"}
 
 
+class Presenter(Protocol):
+    """What results ask of their `Study`."""
+
+    title: str
+
+    @property
+    def replicates(self) -> int | None: ...
+
+    @property
+    def headline(self) -> str: ...
+
+    def derive(self, dataset: "xr.Dataset") -> "xr.Dataset": ...
+
+    def notes(self, summarised: "xr.Dataset") -> list[str]: ...
+
+    def plot(self, result: "StudyResult") -> "Figure": ...
+
+
 @dataclass(frozen=True, repr=False)
 class StudyResult(Report):
     """`dataset` is what `results.nc` holds."""
 
-    study: "Study"
+    study: Presenter
     dataset: "xr.Dataset"
 
     @property

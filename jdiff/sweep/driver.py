@@ -1,6 +1,5 @@
 """The sweep itself: check it, plan it, run what is missing, label the results."""
 
-import dataclasses
 import functools
 import hashlib
 import json
@@ -14,15 +13,16 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-import jdiff
 from jdiff.errors import InputError, counted
 from jdiff.report.progress import progress as progress_bar
 from jdiff.runtime.precision import in_float64
+from jdiff.runtime.threads import local_devices
+from jdiff.runtime.version import VERSION
 from jdiff.sweep import executors, jaxprs, limits, planning
 from jdiff.sweep.axes import named_axes
 from jdiff.sweep.collector import Collector, own_dims
 from jdiff.sweep.evaluators import CompiledEvaluator, HostEvaluator
-from jdiff.sweep.grid import Grid, Plan
+from jdiff.sweep.grid import Cells, Plan
 from jdiff.sweep.parts import Parts
 from jdiff.sweep.reducers import AbstractReducer
 from jdiff.sweep.store import FORMAT_VERSION, Store
@@ -82,9 +82,9 @@ class Sweep:
         self._dims, self._coords, self._attrs = dims or {}, coords or {}, attrs or {}
         self._identity = identity
         self._chunk_size = None if chunk_size is None else _count("chunk_size", chunk_size, 1)
-        self._devices = list(devices or executors.local_devices())
+        self._devices = list(devices or local_devices())
 
-        self.grid = Grid(
+        self.grid = Cells(
             axes=[axis for axis in self.axes if not axis.is_whole],
             constants={
                 n: v for axis in self.axes if axis.is_whole for n, v in axis.columns.items()
@@ -201,7 +201,7 @@ class Sweep:
 
     def _label(self, collector: Collector, scheduler: Any) -> "xr.Dataset":
         results = collector.dataset(self.axes, self._dims, self._replicated)
-        versions = {"jdiff": jdiff.__version__, "jax": jax.__version__, "numpy": np.__version__}
+        versions = {"jdiff": VERSION, "jax": jax.__version__, "numpy": np.__version__}
         return results.assign_coords(self._coords).assign_attrs(
             format_version=FORMAT_VERSION,
             seed=self.grid.seed,
@@ -227,9 +227,13 @@ class Sweep:
                 "With `out` and without `vectorize`, give `identity`: any text that you change "
                 "when the function changes, so that old chunks are never taken for new ones."
             )
-        settings = dataclasses.replace(grid, axes=[], constants={}, shared_noise=frozenset())
-        described = (programs, settings, sorted(grid.shared_noise), evaluator.reducers, self._dims)
-        digest = hashlib.sha256(repr((*described, self._replicated, jdiff.__version__)).encode())
+        # Folders on users' disks hold the hash of this very text.
+        described = (
+            f"({programs}, Grid(axes=[], constants={{}}, replicates={grid.replicates}, "
+            f"seed={grid.seed}, shared_noise=frozenset()), {sorted(grid.shared_noise)}, "
+            f"{evaluator.reducers}, {self._dims}, {self._replicated}, {VERSION!r})"
+        )
+        digest = hashlib.sha256(described.encode())
         for axis in self.axes:
             digest.update(axis.identities().tobytes())
             for column in axis.columns.values():

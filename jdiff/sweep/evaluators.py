@@ -14,20 +14,17 @@ import numpy as np
 
 from jdiff.errors import InputError
 from jdiff.runtime.precision import in_float64
-from jdiff.runtime.programs import ONE_THREAD, WIDE_VECTORS
-from jdiff.sweep.grid import Chunk, Grid, Plan, cell_key
+from jdiff.runtime.programs import options_for_own_thread
+from jdiff.sweep.grid import Cells, Chunk, Plan, cell_key
 from jdiff.sweep.parts import ERROR, FAILED, RAW, Parts, start, start_unmasked
 from jdiff.sweep.reducers import AbstractReducer, State
-
-# Each core has a chunk of its own, so splitting a loop between threads would only add waiting.
-_CPU_OPTIONS = WIDE_VECTORS | ONE_THREAD
 
 
 class AbstractEvaluator(ABC):
     """Computes chunks. It is pickled to a cluster's workers."""
 
     def __init__(
-        self, function: Callable[..., Any], grid: Grid, reducers: Sequence[AbstractReducer]
+        self, function: Callable[..., Any], grid: Cells, reducers: Sequence[AbstractReducer]
     ) -> None:
         self.function, self.grid, self.reducers = function, grid, tuple(reducers)
         self.takes_key = "key" in inspect.signature(function).parameters
@@ -91,7 +88,7 @@ class CompiledEvaluator(AbstractEvaluator):
         device = jax.config.values["jax_default_device"] or jax.local_devices()[0]
         with self._lock:
             if (variant, tile, batch, device) not in self._programs:
-                options = _CPU_OPTIONS if device.platform == "cpu" else {}
+                options = options_for_own_thread(device)
                 lowered = self.traced(variant, tile, batch).lower()
                 self._programs[variant, tile, batch, device] = lowered.compile(options)
             return self._programs[variant, tile, batch, device]

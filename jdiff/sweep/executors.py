@@ -11,20 +11,11 @@ from typing import Any
 import jax
 
 from jdiff.errors import InputError
-from jdiff.runtime.threads import usable_cores
 from jdiff.sweep.evaluators import AbstractEvaluator
 from jdiff.sweep.grid import Plan
 from jdiff.sweep.parts import Parts
 
 Finished = Generator[tuple[int, Parts], None, None]
-
-
-def local_devices() -> list[Any]:
-    """One entry a worker: each GPU once, or the CPU once for each core that may be used."""
-    devices = jax.local_devices()
-    if devices[0].platform != "cpu":
-        return list(devices)
-    return [devices[0]] * usable_cores()
 
 
 def on_threads(

@@ -11,7 +11,7 @@ from jdiff.sweep.axes import Axis
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class Cells:
     """Every cell of a sweep. `axes` leaves out the whole axes, which are in `constants`."""
 
     axes: list[Axis]

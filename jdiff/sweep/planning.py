@@ -8,7 +8,7 @@ from typing import Any
 from jdiff.errors import InputError
 from jdiff.sweep import limits
 from jdiff.sweep.evaluators import CompiledEvaluator
-from jdiff.sweep.grid import Grid, Plan
+from jdiff.sweep.grid import Cells, Plan
 from jdiff.sweep.jaxprs import largest_array, size_in_bytes
 
 # On a CPU a batch is fastest when it stays near the cache and still fills the vector units.
@@ -19,7 +19,7 @@ WANTED_CHUNKS = 256
 PARTIAL_BYTES = 10**9
 
 
-def plan_for_host(grid: Grid) -> Plan:
+def plan_for_host(grid: Cells) -> Plan:
     """Python calls are slow and uneven, so each is a chunk."""
     plan = Plan(grid.shape, grid.replicates, (1,) * len(grid.shape), batch=1, span=1)
     limits.refuse_past(limits.CHUNKS, plan.chunks, "calls of a function that is not vectorised")

@@ -100,7 +100,7 @@ def test_a_closed_pipe_is_quiet():
 def test_even_a_quick_compilation_is_cached(tmp_path):
     environment = {key: value for key, value in os.environ.items() if not key.startswith("JAX_")}
     done = python(
-        "from jdiff.cli.runtime import configure_jax; configure_jax(); import jax\n"
+        "from jdiff.runtime.settings import configure_jax; configure_jax(); import jax\n"
         "assert jax.jit(lambda x: x + 1)(1.0).dtype == 'float64'",
         env=environment | {"XDG_CACHE_HOME": str(tmp_path), "XLA_FLAGS": ""},
     )

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import jax
 import numpy as np
 
@@ -32,3 +36,27 @@ def test_a_stored_program_is_not_traced_again_until_its_arguments_change_shape(
         assert traces == [2, 1, 2, 2]
     finally:
         jax.config.update("jax_compilation_cache_dir", folder)
+
+
+def test_damaged_cache_files_cost_one_compile(tmp_path):
+    script = """
+import numpy as np
+from jdiff.cli import configure_jax
+from jdiff.runtime import programs
+configure_jax()
+programs.keep_programs()
+print(programs.program(lambda x: 2 * x.sum())(np.ones(3)))
+"""
+
+    def run():
+        settings = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
+        done = subprocess.run([sys.executable, "-c", script], env=settings, capture_output=True)
+        assert (done.stdout.strip(), done.stderr) == (b"6.0", b"")
+        return {path: path.read_bytes() for path in tmp_path.glob("[tj]*")}
+
+    damaged = {path: whole[:99] + bytes(200) + whole[299:] for path, whole in run().items()}
+    assert {path.name[:3] for path in damaged} == {"tra", "jit"}
+    for path, content in damaged.items():
+        path.write_bytes(content)
+    mended = run()
+    assert all(mended[path] != content for path, content in damaged.items())

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-import jdiff
+from jdiff.runtime.version import VERSION
 
 if TYPE_CHECKING:
     from jdiff.binary.results.fit import Fit
@@ -23,7 +23,7 @@ def to_datatree(fit: "Fit") -> xr.DataTree:
     axes = {"chain": np.arange(chains), "draw": np.arange(draws)}
     pointwise = fit.log_likelihood if len(seen) == len(fit.time) else fit.log_likelihood[..., seen]
     constants = {"trials": ("time", fit.data.trials), "offset": ("time", fit.data.offset)}
-    about = {"inference_library": "jdiff", "inference_library_version": jdiff.__version__}
+    about = {"inference_library": "jdiff", "inference_library_version": VERSION}
     return xr.DataTree.from_dict(
         {
             "posterior": xr.Dataset(posterior, axes | time, about),

@@ -18,12 +18,12 @@ from jdiff.binary.sensitivity.surface import Surface
 from jdiff.errors import InputError
 from jdiff.report.progress import progress
 from jdiff.runtime.precision import in_float64
-from jdiff.sensitivity import Fragility, Influence, Local
-from jdiff.sensitivity.fragility import choose_pair, most_influential
+from jdiff.sensitivity import Influence, Local, VerdictSensitivity
 from jdiff.sensitivity.objective import Objective
 from jdiff.sensitivity.posterior import batched, over_batches
 from jdiff.sensitivity.search import Bounds
 from jdiff.sensitivity.tipping import search
+from jdiff.sensitivity.verdict import choose_pair, most_influential
 
 if TYPE_CHECKING:
     from jdiff.binary.ranking import Ranking
@@ -41,7 +41,7 @@ def ranking_fragility(
     against: str | None,
     bounds: Bounds | None,
     threshold: float,
-) -> Fragility:
+) -> VerdictSensitivity:
     """See `Ranking.sensitivity`."""
     entries = ranking.entries
     model, rivals = choose_pair({n: e.probability for n, e in entries.items()}, model, against)
@@ -104,7 +104,7 @@ def ranking_fragility(
             objective = Objective(list(numbers), at, factor, 2**0.5 * math.hypot(*errors))
             tipping = search(objective, bounds, threshold, quantity)
     influence = _influence(*(entries[name].fit for name in pair))
-    return Fragility.of(model, rivals, local, influence, tipping, threshold)
+    return VerdictSensitivity.of(model, rivals, local, influence, tipping, threshold)
 
 
 def _influence(fit: Any, rival: Any) -> Influence:

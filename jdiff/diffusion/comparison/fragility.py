@@ -12,11 +12,11 @@ from jdiff.diffusion.comparison.assumptions import DEFAULT_WEIGHTS, Assumptions
 from jdiff.diffusion.comparison.question import QUANTITIES, Question
 from jdiff.errors import InputError
 from jdiff.runtime.precision import in_float64
-from jdiff.sensitivity import Fragility, Influence, Local
-from jdiff.sensitivity.fragility import choose_pair, most_influential
+from jdiff.sensitivity import Influence, Local, VerdictSensitivity
 from jdiff.sensitivity.objective import Numbers, position
 from jdiff.sensitivity.search import Bounds
 from jdiff.sensitivity.tipping import search
+from jdiff.sensitivity.verdict import choose_pair, most_influential
 from jdiff.timeaxis import describe_duration
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def fragility(
     quantity: str | None,
     bounds: Bounds | None,
     threshold: float | None,
-) -> Fragility:
+) -> VerdictSensitivity:
     """See `Comparison.sensitivity`. `assumptions` have their defaults spelled out."""
     weights = assumptions.model_prior
     chances = {name: np.ravel(p)[0] for name, p in result.probability.items() if weights[name] > 0}
@@ -86,7 +86,7 @@ def fragility(
         words = dict.fromkeys(DURATIONS, functools.partial(describe_duration, unit=result.unit))
         label = f"{label} against the best other" if len(rivals) > 1 else local.quantity
         tipping = search(question.objective, bounds, threshold, label, words)
-    return Fragility.of(model, rivals, local, influence, tipping, threshold)
+    return VerdictSensitivity.of(model, rivals, local, influence, tipping, threshold)
 
 
 def _default_bounds(assumptions: Assumptions, at: dict[str, float]) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from jdiff.errors import InputError, quoted
 from jdiff.report import Report, Table
 from jdiff.report.text import write_csv
 from jdiff.runtime.precision import in_float64
-from jdiff.sensitivity import Fragility, Maximum
+from jdiff.sensitivity import Maximum, VerdictSensitivity
 from jdiff.timeaxis import describe_time
 
 if TYPE_CHECKING:
@@ -189,7 +189,7 @@ class Comparison(Report):
         against: str | None = None,
         quantity: str | None = None,
         threshold: float | None = None,
-    ) -> Fragility:
+    ) -> VerdictSensitivity:
         """What the lead of `model`, by default the best, over `against` or the others rests on.
 
         Args:

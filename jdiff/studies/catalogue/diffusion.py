@@ -34,7 +34,7 @@ Output = Literal[
 ]
 
 
-class Grid(FactorGrid):
+class DiffusionGrid(FactorGrid):
     """`[grid]`. `assumed_alpha` defaults to `alpha`, and `training_time` to `step`."""
 
     truth: Annotated[Any, choices(Literal[TRUTHS])] = "mean_reverting"  # type: ignore[valid-type]
@@ -90,7 +90,7 @@ above = 2.3                          # how often the log Bayes factor exceeds lo
     replicates: Replicates
     record: Annotated[Any, choices(Output)] = "log_bayes_factor"
     shared_noise: bool = True
-    grid: Grid
+    grid: DiffusionGrid
 
     @property
     def headline(self) -> str:

@@ -50,7 +50,7 @@ class Compare(Table):
     fit_alpha: bool = False
 
 
-class Fit(Table):
+class FitTable(Table):
     """`[fit]`: a binary model, as in a binary study's grid. Several links make a verdict."""
 
     link: Links = "probit"
@@ -127,7 +127,7 @@ training_time = [0.1, 10]
     data: ValueSource | None = None
     compare: Compare = Compare()
     outcomes: OutcomeSource | None = None
-    fit: Fit = Fit()
+    fit: FitTable = FitTable()
     sampler: Sampler = Sampler()
     design: Design | None = None
     verdict: Verdict = Verdict()

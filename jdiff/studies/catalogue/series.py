@@ -21,7 +21,7 @@ from jdiff.timeaxis import elapsed
 MOST_HORIZONS = 100
 
 
-class Grid(FactorGrid):
+class SeriesGrid(FactorGrid):
     """`[grid]`. M2 reverts to a line that starts at `level`, by default the first value."""
 
     alpha: Positive
@@ -58,7 +58,7 @@ pair = "mean_reverting:drift"
     replicates: None = None
     summary: None = None
     data: ValueSource
-    grid: Grid
+    grid: SeriesGrid
 
     def build(self) -> Sweep:
         loaded = self.data.load()

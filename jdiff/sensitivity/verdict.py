@@ -58,7 +58,7 @@ class Influence(Report):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fragility(Report):
+class VerdictSensitivity(Report):
     """A verdict, and what it rests on. `tipping` is None if no assumption had bounds."""
 
     verdict: str
@@ -74,7 +74,7 @@ class Fragility(Report):
         influence: Influence,
         tipping: Tipping | None,
         threshold: float,
-    ) -> "Fragility":
+    ) -> "VerdictSensitivity":
         """With the verdict in words. `local` is about `model` against the first of `rivals`."""
         above = local.value >= threshold
         if threshold or not rivals:
@@ -84,7 +84,7 @@ class Fragility(Report):
             verdict = f"{model} {'leads' if above else 'trails'} {rivals[0]}"
         else:
             verdict = f"{model} {'leads' if above else 'does not lead'} all the other models"
-        return Fragility(verdict, local, influence, tipping)
+        return VerdictSensitivity(verdict, local, influence, tipping)
 
     def to_dict(self) -> dict[str, Any]:
         return {
