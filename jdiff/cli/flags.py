@@ -40,21 +40,31 @@ _READ_FLAGS = [
     ("time_format", str, "FORMAT", "A strptime format for the times, such as %Y%m%d."),
     ("missing", list[str], "TEXT", "A further spelling of a missing value; repeatable."),
     ("duplicates", str, "RULE", "For several rows at one time: first, last, mean or sum."),
+    ("time_runs", str, "WAY", "forward, or backward if larger is earlier, as for ages."),
+    ("trust_times", bool, None, "Accept a time that is far from the others or out of step."),
+    ("footer_rows", int, "N", "How many of the last rows are not data."),
+    ("layout", str, "SHAPE", "wide if the times run across the columns; else long."),
+    ("unlabelled", str, "RULE", "For rows with an empty --by: skip, or above to fill down."),
+]
+_OUTCOME_FLAGS = [
+    ("failure", list[str], "TEXT", "An outcome that looks missing but means 0, such as blank."),
+    ("outcome_unit", str, "UNIT", "What the outcomes are: count, percent or proportion."),
 ]
 
 
 def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the reader's flags, which reach it as one argument, `read_options`."""
+    own = inspect.signature(command, eval_str=True).parameters
+    added = [*_READ_FLAGS, *(_OUTCOME_FLAGS if "success" in own else [])]
 
     @functools.wraps(command)
     def with_flags(**arguments: Any) -> None:
-        flags = {name: arguments.pop(name) for name, *_ in _READ_FLAGS}
+        flags = {name: arguments.pop(name) for name, *_ in added}
         given = {name: value for name, value in flags.items() if value is not None}
         command(**arguments, read_options=ReadOptions(**given))
 
-    own = inspect.signature(command, eval_str=True).parameters.values()
-    parameters = [parameter for parameter in own if parameter.name != "read_options"]
-    for name, kind, metavar, text in _READ_FLAGS:
+    parameters = [parameter for parameter in own.values() if parameter.name != "read_options"]
+    for name, kind, metavar, text in added:
         flag = option("--" + name.replace("_", "-"), metavar, text)
         parameters.append(
             inspect.Parameter(

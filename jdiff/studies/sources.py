@@ -10,7 +10,7 @@ from jdiff import datasets
 from jdiff.errors import InputError, quoted
 from jdiff.studies.study import Table
 from jdiff.studies.values import listed
-from jdiff.tables import ReadOptions, Series, read_outcomes, read_values
+from jdiff.tables import Reading, ReadOptions, Series, read_outcomes, read_values
 from jdiff.timeaxis import elapsed
 
 
@@ -55,6 +55,11 @@ class Loaded(NamedTuple):
         return arrays
 
 
+def _usable(read: Reading) -> dict[str, Series]:
+    """The description names the series that are left out."""
+    return {series.name: series for series in read.series if not series.problem}
+
+
 def _embedded(name: str, times: Any, values: Any, trials: Any = None) -> Loaded:
     return Loaded({name: Series(name, times, values, np.arange(len(values)), trials)})
 
@@ -73,7 +78,7 @@ class ValueSource(Source):
             return _embedded(self.dataset, data.index, np.log(values) if self.log else values)
         read = read_values(self.path, self.time, listed(self.value), self.by, options=self.read)
         read = read.in_logs() if self.log else read
-        return Loaded({series.name: series for series in read.series}, read.description)
+        return Loaded(_usable(read), read.description)
 
 
 class OutcomeSource(Source):
@@ -92,5 +97,4 @@ class OutcomeSource(Source):
             return _embedded(self.dataset, data.index.to_numpy(), *data[["y", "n"]].to_numpy().T)
         columns = self.model_dump(include={"time", "y", "trials", "offset", "by", "success"})
         read = read_outcomes(self.path, x=listed(self.x), options=self.read, **columns)
-        named = {series.name: series for series in read.series}
-        return Loaded(named, read.description, tuple(read.x_columns))
+        return Loaded(_usable(read), read.description, tuple(read.x_columns))

@@ -13,6 +13,8 @@ from jdiff.tables.kinds import MISSING, TRUTH, Kind, kind_of, usual_kind
 from jdiff.tables.options import ReadOptions
 
 _SAMPLE_SIZE = 100
+# Stands for a formula whose value a workbook lacks. Like Excel's errors, it passes for a number.
+UNCOMPUTED = "#FORMULA!"
 
 
 def is_text(column: pa.ChunkedArray) -> bool:
@@ -53,6 +55,7 @@ class Cells:
         source: What messages call the file.
         rows: The file's own number for each row, as a spreadsheet would show it.
         separator: The character between cells, in a text file.
+        has_formulas: Whether any cell is `UNCOMPUTED`.
         notes: Whatever was skipped or assumed, for the description of what was read.
     """
 
@@ -63,6 +66,7 @@ class Cells:
     separator: str | None = None
     names: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    has_formulas: bool = False
     _texts: dict[int, pa.ChunkedArray] = field(default_factory=dict)
     _samples: dict[int, list[str]] = field(default_factory=dict)
 

@@ -6,26 +6,26 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from jdiff.errors import InputError, quoted, quoted_list
-from jdiff.tables.cells import Cells
-from jdiff.tables.kinds import TRUTH, Kind, bare_name, is_time_name, name_key
+from jdiff.tables.cells import UNCOMPUTED, Cells, mask
+from jdiff.tables.kinds import TRUTH, Kind, bare_name, is_age_name, is_time_name, name_key
 from jdiff.tables.numbers import parse_numbers
+from jdiff.tables.time_parts import joined_time, obvious_parts
 
 _VALUE_NAMES = {"value", "values", "obsvalue", "close", "adjclose", "closelast"}
 _OUTCOME_NAMES = {"y", "outcome", "outcomes", "success", "successes", "response"}
 _TRIALS_NAMES = {"n", "trials", "ntrials", "total", "size"}
 _YEAR = re.compile(r"(?<!\d)(1[89]|20)\d\d(?!\d)")
-# Columns that make a time together, each with the text that comes before it.
-_TIME_PARTS = [
-    {"year": "", "month": "-", "day": "-"},
-    {"year": "", "month": "-", "date": "-"},
-    {"year": "", "month": "-"},
-    {"year": "", "quarter": "Q"},
-    {"date": "", "time": " "},
-]
+_COUNTER = re.compile(
+    r"(trial|run|lap|attempt|round|rep(etition|licate)?|session|block|sample|obs|row|index|idx)?"
+    r"(no|nr|num(ber)?|id)?"
+)
+_MAY_BE_DURATION = re.compile("time|second|minute|hour")
+# The share of its steps that a column of times takes in one direction, with room for groups.
+_ONE_WAY = 0.8
+_LARGEST_CODE = 3
 
 
 class Chooser:
@@ -76,11 +76,13 @@ class Chooser:
         named = [column for column in self.free() if is_time_name(self.cells.names[column])]
         by_name = {bare_name(self.cells.names[column]): column for column in named}
         dated = [column for column in named if self._kind(column) == "date"]
-        for parts in _TIME_PARTS:
-            if by_name.keys() >= parts.keys():
-                columns = [by_name[part] for part in parts]
-                if dated == [] if "year" in parts else self._is_date_and_clock(*columns):
-                    return self._joined_time([self._take(each, "--time") for each in columns])
+        parts = [] if dated else obvious_parts(self.cells, self.free()[:30])
+        if {"date", "time"} <= by_name.keys() and self._is_date_and_clock(
+            by_name["date"], by_name["time"]
+        ):
+            parts = [by_name["date"], by_name["time"]]
+        if parts:
+            return self._joined_time([self._take(each, "--time") for each in parts])
 
         found = dated or [column for column in self.free()[:30] if self._kind(column) == "date"]
         found = found or [column for column in named if self._kind(column) != "empty"]
@@ -93,7 +95,14 @@ class Chooser:
             raise self._which(found, "the times", "--time")
         for twin in found[1:]:
             self.taken[twin] = "a copy of the times"
-        return self._take(found[0], "--time") if found else self._leading_time()
+        if not found:
+            return self._leading_time()
+        # Beside "trial", a "time" that goes up and down is how long each trial took.
+        counters = [column for column in self.free() if self._is_counter(column)]
+        may_last = _MAY_BE_DURATION.match(bare_name(self.cells.names[found[0]]))
+        if counters and may_last and 0 < self._one_way(found[0]) < _ONE_WAY:
+            raise self._which([counters[0], found[0]], "the times", "--time")
+        return self._take(found[0], "--time")
 
     def values(self, every: bool) -> list[int]:
         """The one obvious column of values, or every column of numbers."""
@@ -102,6 +111,12 @@ class Chooser:
             found = [
                 self._only(self._called(found, _VALUE_NAMES) or found, "the values", "--value")
             ]
+            if self._is_counter(found[0]):
+                name = quoted(self.cells.names[found[0]])
+                raise InputError(
+                    f"{self.cells.source}: the column {name} seems only to number the rows. Name "
+                    f"the column of values with --value, and give --time {name} if it is the time."
+                )
         return [self._take(column, "--value") for column in found]
 
     def outcome(self, labelled: bool) -> int:
@@ -123,16 +138,27 @@ class Chooser:
         found = found or (binary if counts == numeric else []) or counts
         return self._take(self._only(found, "the outcomes", "--y"), "--y")
 
-    def trials(self, outcomes: np.ndarray) -> int | None:
-        """The column of trials, if its name and the outcomes leave no doubt."""
+    def trials(self, outcomes: np.ndarray | None) -> int | None:
+        """The column of trials, if its name and the outcomes (None for shares) leave no doubt."""
         found = self._called(self._numeric(), _TRIALS_NAMES)
         if not found:
             return None
         column = self._only(found, "the trials", "--trials")
+        if outcomes is None:
+            return self._take(column, "--trials")
         name = self.cells.names[column]
         sample = self.cells.sample(column)[:10]
         # "n" also numbers rows, and a "size" beside zeros and ones may be a covariate.
         repeats = name.lower() == "n" and len(set(sample)) < len(sample)
+        # Counts that are never 0 and far below their trials are likelier to be codes.
+        known = np.unique(outcomes[~np.isnan(outcomes)])
+        is_coded = set(known) <= set(range(1, _LARGEST_CODE + 1)) and len(known) > 1
+        if is_coded and np.nanmedian(parse_numbers(self.cells, column)) > known.max():
+            raise InputError(
+                f"{self.cells.source}, row {self.cells.rows[(outcomes > 1).argmax()]}: outcomes "
+                f"from 1 to {known.max():.0f} may be codes or counts. Name the code that means 1 "
+                f"with --success, or give --trials {quoted(name)} if they are counts."
+            )
         if "trials" in name.lower() or repeats or (outcomes > 1).any():
             return self._take(column, "--trials")
         raise InputError(
@@ -162,6 +188,13 @@ class Chooser:
         if column in self.taken and (self.taken[column], flag) != ("--x", "--time"):
             name = quoted(self.cells.names[column])
             raise InputError(f"The column {name} is given for {self.taken[column]} and for {flag}.")
+        if self.cells.has_formulas:
+            self.cells.refuse(
+                mask(pc.equal(self.cells.columns[column], UNCOMPUTED)),
+                column,
+                "stands for a formula whose value the workbook does not store. Open and save it in "
+                "a spreadsheet program, or leave the row out with --skip-rows {row}.",
+            )
         self.taken[column] = flag
         return column
 
@@ -207,6 +240,22 @@ class Chooser:
             return all(np.array_equal(first, other) for other in others)
         return False
 
+    def _is_counter(self, column: int) -> bool:
+        is_named = _COUNTER.fullmatch(bare_name(self.cells.names[column]))
+        return bool(is_named and np.mean(self._steps(column) == 1) >= _ONE_WAY)
+
+    def _one_way(self, column: int) -> float:
+        """The share of a column's changes that go its usual way; 0 if it holds no numbers."""
+        steps = self._steps(column)
+        up, down = int((steps > 0).sum()), int((steps < 0).sum())
+        return max(up, down) / max(up + down, 1)
+
+    def _steps(self, column: int) -> np.ndarray:
+        with contextlib.suppress(InputError):
+            if self._kind(column) == "number" and len(self.cells.rows) > 1:
+                return np.diff(parse_numbers(self.cells, column))
+        return np.full(1, np.nan)
+
     def _leading_time(self) -> int | None:
         """A first column that counts evenly is the time. If it mostly rises, it may be."""
         free = self.free()
@@ -221,12 +270,17 @@ class Chooser:
             raise doubt
         has_values = any(flag in ("--value", "--y") for flag in self.taken.values())
         has_values = has_values or any(self._kind(column) == "number" for column in free[1:])
+        ages = [column for column in free if is_age_name(self.cells.names[column])]
+        ages = [
+            column
+            for column in ages
+            if self._one_way(column) >= (0.5 if column == first else _ONE_WAY)
+        ]
+        if ages and has_values:
+            return self._take(self._only(ages, "the times", "--time"), "--time")
         if self._kind(first) != "number" or not has_values:
             return None
-        try:
-            steps = np.diff(parse_numbers(self.cells, first))
-        except InputError:
-            return None
+        steps = self._steps(first)
         one_way = max((steps > 0).mean(), (steps < 0).mean())
         is_index = first == 0 and self._has_index
         if is_index and self.cells.sample(first)[0] in ("0", "1") and (steps == 1).all():
@@ -234,7 +288,7 @@ class Chooser:
             return self._leading_time()
         if one_way == 1 and (is_index or np.allclose(steps, steps[0], rtol=1e-6, atol=0)):
             return self._take(first, "--time")
-        if one_way >= 0.8 and {self.taken[left] for left in range(first)} <= {
+        if one_way >= _ONE_WAY and {self.taken[left] for left in range(first)} <= {
             "--by",
             "row numbers",
         }:
@@ -242,20 +296,15 @@ class Chooser:
         return None
 
     def _is_date_and_clock(self, date: int, clock: int) -> bool:
-        return self._kind(date) == "date" and all(
-            ":" in cell[:3] for cell in self.cells.sample(clock) or [""]
-        )
+        cells = self.cells.sample(clock)
+        # Digits alone are a time of day if their first zero is kept, as in 0930.
+        is_packed = {len(cell) for cell in cells} in ({4}, {6}) and min(cells)[0] == "0"
+        is_clock = all(":" in cell[:3] or (is_packed and cell.isdigit()) for cell in cells or [""])
+        return self._kind(date) == "date" and is_clock
 
     def _joined_time(self, columns: list[int]) -> int:
         """Add a column that spells out a time which the file has in parts."""
         cells = self.cells
-        names = [cells.names[column] for column in columns]
-        known = (parts for parts in _TIME_PARTS if list(parts) == list(map(bare_name, names)))
-        marks = list(next(known, {}).values()) or [" "] * len(columns)
-        text = cells.text(columns[0]).cast(pa.string())
-        for mark, column in zip(marks[1:], columns[1:], strict=True):
-            part = pc.utf8_ltrim(cells.text(column).cast(pa.string()), "Qq")
-            text = pc.binary_join_element_wise(text, part, mark)
-        cells.columns.append(text)
-        cells.names.append("+".join(names))
+        cells.columns.append(joined_time(cells, columns))
+        cells.names.append("+".join(cells.names[column] for column in columns))
         return self._take(len(cells.names) - 1, "--time")

@@ -10,8 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jdiff.errors import InputError, printable, quoted
 from jdiff.tables.cells import Cells, mask
 from jdiff.tables.kinds import MONTHS
+from jdiff.timeaxis import Times
 
 MONTH_NAME = f"(?:{'|'.join(MONTHS)})[a-z]*"
 NOT_A_TIME = (
@@ -89,6 +91,24 @@ def parse_dates(column: Column) -> pd.DatetimeIndex:
     return _in_one_zone(column, times.tz_localize("UTC"), offsets) if zoned.any() else times
 
 
+def parse_with_format(column: Column, form: str) -> Times:
+    """Dates in a form of `strptime`, or months if that is all it gives."""
+    text, codes = column.text, set(re.findall("%(.)", form))
+    if re.fullmatch("%[ymdH](%[YymdHMS])+", form):
+        # A number has lost its first zeros: 105 is 01:05, and not 10:05.
+        text = pc.utf8_lpad(text, len(form.replace("%Y", "YYYY")), "0")
+    stamps, full = pd.Index(text.to_pandas()), form
+    if codes & set("UW") and not codes & set("aAuw"):
+        stamps, full = stamps + " 1", form + " %w"
+    try:
+        times = pd.to_datetime(stamps, format=full, errors="coerce", utc="z" in codes)
+    except (ValueError, re.error) as error:
+        raise InputError(f"--time-format {quoted(form)}: {printable(error)}") from None
+    problem = f"is not a time of the form {quoted(form)}. Correct it, or give --time-format."
+    column.refuse(times.isna(), problem)
+    return times.to_period("M") if codes <= set("YymbB") and (times.month > 1).any() else times
+
+
 def _in_one_zone(column: Column, times: pd.DatetimeIndex, offsets: np.ndarray) -> pd.DatetimeIndex:
     """At the largest of the offsets, a local midnight keeps its date in summer and in winter."""
     zone = datetime.timezone(datetime.timedelta(seconds=int(offsets.max())))
@@ -129,10 +149,14 @@ def _days(column: Column, parts: list[pa.ChunkedArray]) -> np.ndarray:
         return np.where(real, days, np.datetime64("NaT", "D"))
 
     asked = column.cells.options.date_order
-    orders = [asked] if asked else ["dmy", "mdy"]
-    if not asked and re.match(r"\d\d-\d\d-\d\d\b", column.text[0].as_py()):
-        orders.append("ymd")
-    readings = {order: read(order) for order in orders}
+    readings = {order: read(order) for order in ([asked] if asked else ["dmy", "mdy"])}
+    if not asked and re.match(r"\d\d\D\d\d?\D\d\d?\b", column.text[0].as_py()):
+        # Any 31/01/24 could be in 2031, so a year is taken to lead only if that shortens the span.
+        days = read("ymd")
+        whole = [other for other in readings.values() if not np.isnat(other).any()]
+        if not np.isnat(days).any() and all(np.ptp(days) < np.ptp(other) for other in whole):
+            readings = {"ymd": days} | readings
+    orders = list(readings)
     failures = {order: np.isnat(days).sum() for order, days in readings.items()}
     best, *rivals = [order for order in orders if failures[order] == min(failures.values())]
     problem = f"is not a date with the {_ORDER_NAMES[best]}. Correct it, or give --date-order."
@@ -145,7 +169,7 @@ def _days(column: Column, parts: list[pa.ChunkedArray]) -> np.ndarray:
                 at,
                 column.index_in_file,
                 f"could be {readings[best][at]} or {readings[rival][at]}, and no row settles it. "
-                f"Give --date-order {best} or --date-order {rival}.",
+                f"Give {' or '.join(f'--date-order {order}' for order in [best, *rivals])}.",
             )
     if not rivals and not (is_year[0] | is_name.any(axis=0)).all():
         column.cells.notes.append(f"dates have the {_ORDER_NAMES[best]}")

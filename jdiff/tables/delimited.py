@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, counted
 from jdiff.tables.cells import Cells, text_columns
 from jdiff.tables.kinds import kind_of
 from jdiff.tables.limits import check_size
@@ -21,6 +21,7 @@ _SAMPLE_LINES = 400
 _SAMPLE_BYTES = 4_000_000
 # Cells further right than this, past the usual end of a row, are kept together as one.
 _MOST_EXTRA_CELLS = 8
+_COMMENTS = re.compile(rb'(?:[ \t]*(?:"?[#%](?!N/A)[^\n]*)?\n)*+')
 
 
 def split_text(content: bytes, source: str, options: ReadOptions) -> Cells:
@@ -34,8 +35,17 @@ def split_text(content: bytes, source: str, options: ReadOptions) -> Cells:
     if content.isspace():
         raise InputError(f"{source} is empty.")
 
+    top = _COMMENTS.match(content)
+    comments = top[0].split(b"\n")[:-1] if top and top[0].strip() and top[0] != content else []
     try:
-        separator = options.separator or _find_separator(_sample(content), options)
+        body = content[len(comments) + sum(map(len, comments)) :]
+        separator = options.separator or _find_separator(_sample(body), options)
+        notes = []
+        if comments:
+            kept = _commented_header(comments, body, separator, options.header_row)
+            content = b"\n".join([*kept, body])
+            if count := sum(bool(x.strip()) for x in comments) - sum(map(bool, kept)):
+                notes.append(f"skipped {counted(count, 'comment line')}")
         content = _without_padding(content, separator)
         widths = [len(row) for row in _split(_sample(content), separator)]
         width = collections.Counter(widths).most_common(1)[0][0] if widths else 1
@@ -46,7 +56,32 @@ def split_text(content: bytes, source: str, options: ReadOptions) -> Cells:
         raise InputError(f"{source} cannot be split into cells. Is --sep needed?") from None
     if len(table) < lines:
         _check_quotes(content, source, separator)
-    return Cells(source, table.columns, np.arange(1, len(table) + 1), options, separator)
+    return Cells(
+        source, table.columns, np.arange(1, len(table) + 1), options, separator, notes=notes
+    )
+
+
+def _commented_header(
+    comments: list[bytes], body: bytes, separator: str, header_row: int | None
+) -> list[bytes]:
+    """The opening comments as empty lines, but for one that names the columns, as NumPy's does."""
+    first = body[: body.index(b"\n")]
+
+    def row(line: bytes) -> list[str]:
+        return _split(
+            [" ".join(line.decode().split()) if separator == " " else line.decode()], separator
+        )[0]
+
+    names = {at: re.sub(rb"^\s*[#%]+ ", b"", line) for at, line in enumerate(comments, 1)}
+    is_data = {*map(kind_of, row(first))} - {"text", "empty"} or b"\n" + first + b"\n" in body[
+        :_SAMPLE_BYTES
+    ]
+    if header_row is None and is_data:
+        last = [at for at, line in names.items() if re.search(rb"\w", line)][-2:]
+        # Of two such lines the second holds the units, if it is as wide.
+        fitting = [at for at in last if len(row(names[at])) == len(row(first))]
+        header_row = (fitting[0] if len(row(first)) > 2 else fitting[-1]) if fitting else None
+    return [line if at == header_row else b"" for at, line in names.items()]
 
 
 def _sample(content: bytes) -> list[str]:
@@ -63,7 +98,8 @@ def _split(lines: list[str], separator: str) -> list[list[str]]:
 def _find_separator(lines: list[str], options: ReadOptions) -> str:
     """Of the characters that split most lines, the one that leaves the most numbers and dates."""
     candidates = "\t;|"
-    if options.decimal != "," or any('"' in line for line in lines):
+    # Where commas mark decimals, they part cells only if one is followed by something else.
+    if options.decimal != "," or any(re.search(r'"|,\d+\.', line) for line in lines):
         candidates += ","
     for group in (candidates, " "):
         scores = {}
@@ -85,8 +121,8 @@ def _without_padding(content: bytes, separator: str) -> bytes:
     content = b"\n" + content.replace(b"\t", b" ")
     while b"  " in content:
         content = content.replace(b"  ", b" ")
-    # NumPy writes "# " before the header, and R writes no name above its row names.
-    content = content.replace(b"\n ", b"\n").replace(b" \n", b"\n").replace(b"\n# ", b"\n")[1:]
+    content = content.replace(b"\n ", b"\n").replace(b" \n", b"\n")[1:]
+    # R writes no name above its row names.
     if top := re.match(rb'("[^\n]*)\n("[^\n]*)\n', content):
         header, first = _split([line.decode() for line in top.groups()], " ")
         if len(first) == len(header) + 1:

@@ -4,6 +4,8 @@ import codecs
 import os
 import sys
 
+import numpy as np
+
 from jdiff.errors import InputError, printable
 from jdiff.tables.cells import Cells
 from jdiff.tables.delimited import split_text
@@ -11,6 +13,7 @@ from jdiff.tables.header import find_table
 from jdiff.tables.limits import LIMITS, check_size
 from jdiff.tables.options import ReadOptions
 from jdiff.tables.parquet import read_parquet
+from jdiff.tables.wide import lengthen
 from jdiff.tables.workbook import read_workbook
 
 _UNREAD_FORMATS = {
@@ -43,8 +46,11 @@ def read_cells(path: str | os.PathLike[str], options: ReadOptions) -> Cells:
         cells.notes.append(f"skipped as asked: rows {printable(options.skip_rows)}")
     if not cells.names:
         find_table(cells)
+    elif options.footer_rows:
+        cells.keep(np.arange(len(cells.rows)) < len(cells.rows) - options.footer_rows)
     if not cells.rows.size or not cells.columns:
         raise InputError(f"{source} has no rows of data.")
+    lengthen(cells)
     return cells
 
 

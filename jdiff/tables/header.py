@@ -11,12 +11,20 @@ import pyarrow.compute as pc
 from jdiff.errors import InputError, quoted
 from jdiff.tables.cells import Cells, is_bare, mask
 from jdiff.tables.kinds import Kind, is_time_name, kind_of, usual_kind
+from jdiff.tables.wide import times_across
 
 _TOP_ROWS = 400
 _BLOCK_ROWS = 200_000
 _LEFT_COLUMNS = 30
 _MOST_FOOTNOTES = 30
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+_SUMMARY = re.compile(
+    r"((grand |sub)?totals?|sum(me)?|gesamt|mean|average|avg|mittelwert|median|min(imum)?"
+    r"|max(imum)?|count|range|var(iance)?|s(t|td|tandard)?\.? ?(dev(iation)?|err(or)?)|std)"
+    r"\.?( value| of .*| ?\(.*\))?:?",
+    re.IGNORECASE,
+)
+# These are also places, people and answers, so they count only beside one of the above.
+_SHORT_SUMMARY = re.compile(r"(n|s\.?d|s\.?e|sem|cv|q[13]|iqr|mode|\d\d?%)\.?:?", re.IGNORECASE)
 
 
 def find_table(cells: Cells) -> None:
@@ -38,6 +46,8 @@ def find_table(cells: Cells) -> None:
     start = 0 if header_row == 0 else _first_data_row(top, kinds, body)
     if header_row:
         header, start = 0, max(start, 1)
+    elif header_row is None and (across := _row_of_times(top, start)) is not None:
+        header, start = across, across + 1
     elif start:
         header = _best_header(top[:start], body, positions)
     else:
@@ -48,7 +58,9 @@ def find_table(cells: Cells) -> None:
     _note_skipped(
         cells, np.delete(positions[:start], [] if header is None else header), "above the data"
     )
-    end = len(positions) - _count_footnotes(cells, positions[start:], body)
+    footer = cells.options.footer_rows
+    footer = _count_footnotes(cells, positions[start:]) if footer is None else footer
+    end = max(len(positions) - footer, start)
     _note_skipped(cells, positions[end:], "below the data")
     names = _names(cells, positions[:start], header)
 
@@ -109,6 +121,19 @@ def _first_data_row(top: list[list[str]], kinds: list[list[Kind]], body: list[Ki
     return start
 
 
+def _row_of_times(top: list[list[str]], start: int) -> int | None:
+    """A header of years or dates: the first full row, and unlike the rows below it."""
+    for index, row in enumerate(top[: start + 1]):
+        times = times_across(row)
+        if times and (kind_of(row[0]) == "text" or not row[0] or index + 2 == len(top)):
+            is_widest = all(sum(map(bool, above)) < len(times) for above in top[:index])
+            is_unlike = all(
+                len(times_across(below)) < len(times) for below in top[index + 1 : index + 3]
+            )
+            return index if is_widest and is_unlike else None
+    return None
+
+
 def _best_header(above: list[list[str]], body: list[Kind], positions: np.ndarray) -> int:
     """The row that names the most columns; among equals, the first since the last empty row."""
 
@@ -139,21 +164,49 @@ def _refuse_numbered_header(cells: Cells, top: list[list[str]], body: list[Kind]
         )
 
 
-def _count_footnotes(cells: Cells, positions: np.ndarray, body: list[Kind]) -> int:
-    """How many of the last rows are a line of words alone, or a row of totals."""
+def _count_footnotes(cells: Cells, positions: np.ndarray) -> int:
+    """How many of the last rows are a line of words alone, or a labelled summary of the rest."""
     if len(positions) < 2 or len(cells.columns) == 1:
         return 0
-    count = 0
-    for row in reversed(_text_rows(cells, positions[1:][-_MOST_FOOTNOTES:])):
-        column = next((index for index, cell in enumerate(row) if cell), 0)
-        is_words = kind_of(row[0]) == "text" and not row[0][0].isdigit() and body[0] != "text"
-        is_total = _TOTAL.fullmatch(row[column]) and (
-            mask(pc.equal(cells.columns[column], row[column])).sum() <= 1
+    tail = _text_rows(cells, positions[-_MOST_FOOTNOTES:])
+    count, has_summary, has_unknown = 0, False, False
+    for index in range(len(tail) - 1, 0, -1):
+        row = tail[index]
+        is_summary, is_short = (
+            _has_label(cells, row, tail[0], words) for words in (_SUMMARY, _SHORT_SUMMARY)
         )
-        if not (is_total or (is_words and not any(row[1:]))):
+        is_label = kind_of(row[0]) == "text" and not row[0][0].isdigit()
+        has_labels = kind_of(tail[0][0]) == "text"
+        if not (is_summary or is_short or (is_label and not (has_labels and any(row[1:])))):
             break
-        count += 1
+        # Numbers under another label count only beside a known one, as in "Min", "Q1", "Max".
+        has_summary |= is_summary
+        has_unknown |= not is_summary and (has_labels or is_short or any(row[1:]))
+        if has_summary or not has_unknown:
+            count = len(tail) - index
+    if (
+        has_unknown
+        and not has_summary
+        and tail[-1][0]
+        and not any(row[0] for row in tail[: index + 1])
+    ):
+        raise InputError(
+            f"{cells.source}, row {cells.rows[positions[index + 1 - len(tail)]]}: only the last "
+            f"rows have a label, such as {quoted(tail[-1][0])}. Give --footer-rows "
+            f"{len(tail) - index - 1} to leave them out, or --footer-rows 0 if they are data."
+        )
     return count
+
+
+def _has_label(cells: Cells, row: list[str], data: list[str], words: re.Pattern[str]) -> bool:
+    """Whether one of the words, found nowhere else, starts the row or stands where data do not."""
+    first = next((at for at, cell in enumerate(row) if cell), 0)
+    return any(
+        words.fullmatch(cell)
+        and (at == first or not data[at])
+        and mask(pc.equal(cells.columns[at], cell)).sum() <= 1
+        for at, cell in enumerate(row)
+    )
 
 
 def _note_skipped(cells: Cells, positions: np.ndarray, where: str) -> None:
@@ -176,7 +229,7 @@ def _names(cells: Cells, above: np.ndarray, header: int | None) -> list[str | No
         first = int(_filled_rows(cells).argmax())
         return ["" if column[first].is_valid else None for column in cells.columns]
     names = row(header)
-    names[0] = (names[0] or "").removeprefix("# ")
+    names[0] = names[0] or ""
     if len(above) > 1:
         # Pandas writes columns of two levels as two rows, and the index's name on a third.
         last, other = (

@@ -18,8 +18,25 @@ SYMBOLS = "$€£¥₹%"
 _TIME_NAMES = re.compile(
     r"(observation|obs|position|trade|trading|elapsed|unix)?"
     r"(t|times?|dates?|datetime|timestamp|timeperiod|period|years?|yr|quarter|months?|weeks?|days?"
-    r"|hours?|minutes?|seconds?|(time)?step|frame|generation|datum|zeit|jahr|fecha|ds)(utc|m?s)?"
+    r"|hours?|minutes?|seconds?|(time)?step|frame|generation|datum|zeit|jahr|fecha|ds"
+    r"|yyyy(mm(dd)?|ww|q|ddd)|(year|epi|iso)(week|month|quarter))(utc|m?s)?"
 )
+_AGE_WORDS = {
+    "age",
+    "ages",
+    "ago",
+    "bp",
+    "ybp",
+    "b2k",
+    "bc",
+    "bce",
+    "ka",
+    "kya",
+    "ma",
+    "mya",
+    "kyr",
+    "myr",
+}
 _DATE = re.compile(
     r"\d{1,4}[-/.]\d\d?[-/.]\d|\d{4}[-/ :]?[QMW]\d|Q\d[-/ ]?\d{4}|\d{4}[-/]\d\d?$|\d\d?[-/]\d{4}$"
     rf"|\d+:\d\d|\d{{8}}T\d|\d+ days?,? \d|([a-z]+,? )?(\d+\w*[-/. ]*)?({'|'.join(MONTHS)})[a-z]*"
@@ -63,3 +80,9 @@ def bare_name(name: str) -> str:
 def is_time_name(name: str) -> bool:
     """Whether a column of this name is taken to hold times."""
     return bool(_TIME_NAMES.fullmatch(bare_name(name)))
+
+
+def is_age_name(name: str) -> bool:
+    """Whether times of this name may count back from the present, as "Age (Ma)" and "yrBP" do."""
+    words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return not _AGE_WORDS.isdisjoint(words)

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jdiff.errors import InputError, quoted, quoted_list
+from jdiff.errors import quoted
 from jdiff.tables.cells import Cells, is_text, mask
-from jdiff.tables.kinds import SYMBOLS, TRUTH, name_key
+from jdiff.tables.kinds import SYMBOLS, TRUTH
 
 _SPACES = " '’\u00a0\u2009\u202f"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -18,19 +18,22 @@ _NOT_A_NUMBER = (
     "is not a number. Correct it, name it as a missing value with --missing, "
     "or leave the row out with --skip-rows {row}."
 )
+NOT_FINITE = _NOT_A_NUMBER.replace("a number", "a finite number")
 
 
 def _pattern(mark: str) -> str:
     group = f"[{_OTHER_MARK[mark]}{_SPACES}]"
     whole = rf"\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
-    return rf"^[-+]?(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
+    return rf"^[-+]?((({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?|[iI]nf)$"
 
 
 _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
 _COMPILED = {mark: re.compile(pattern, re.ASCII) for mark, pattern in _PATTERNS.items()}
 
 
-def parse_numbers(cells: Cells, column: int, truth: bool = False) -> np.ndarray:
+def parse_numbers(
+    cells: Cells, column: int, truth: bool = False, finite: bool = True
+) -> np.ndarray:
     """A column as float64, NaN where missing. With `truth`, yes and no are 1 and 0."""
     raw = cells.columns[column]
     if is_text(raw):
@@ -47,24 +50,11 @@ def parse_numbers(cells: Cells, column: int, truth: bool = False) -> np.ndarray:
 
     for spelling in cells.options.missing:
         with contextlib.suppress(ValueError):
-            values = np.where(values == float(spelling), np.nan, values)
-    cells.refuse(np.isinf(values), column, _NOT_A_NUMBER.replace("a number", "a finite number"))
+            code = float(np.float32(spelling) if raw.type == pa.float32() else spelling)
+            values = np.where(values == code, np.nan, values)
+    if finite:
+        cells.refuse(np.isinf(values), column, NOT_FINITE)
     return values
-
-
-def parse_successes(cells: Cells, column: int, success: str) -> np.ndarray:
-    """1 where a column holds the label `success`, 0 where it holds another, NaN where missing."""
-    text = cells.text(column)
-    labels = pc.unique(text).drop_null().to_pylist()
-    hits = [label for label in labels if name_key(label) == name_key(success)]
-    others = [label for label in labels if label not in hits]
-    if not hits:
-        raise InputError(
-            f"{cells.source}: --success {quoted(success)} is not in the column "
-            f"{quoted(cells.names[column])}, which holds {quoted_list(labels)}."
-        )
-    cells.notes.append(f"1 is {quoted(success)}" + f", 0 is {quoted_list(others)}" * bool(others))
-    return np.where(mask(text.is_null()), np.nan, mask(pc.is_in(text, pa.array(hits))))
 
 
 def _truth_as_digits(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -124,9 +114,14 @@ def _decimal_mark(cells: Cells, column: int, text: pa.ChunkedArray) -> str:
     marks = {_vote(cells.sample(index)) for index in others} - {None}
     if len(marks) == 1:
         return marks.pop() or "."
-    all_marked = marked.sum() == len(text) - text.null_count
     # Semicolons suggest a locale with thousands points; so does 998 beside 1.002.
-    if not commas.any() and (cells.separator == "," or (all_marked and cells.separator != ";")):
+    hundreds, units = (
+        pc.any(pc.match_substring_regex(text, form)).as_py()
+        for form in (r"^\D*\d{3}\D*$", r"^\D*\d\d?\.")
+    )
+    all_marked = marked.sum() == len(text) - text.null_count
+    is_plain = not (hundreds and units) if cells.separator == "," else all_marked
+    if not commas.any() and is_plain and cells.separator != ";":
         return "."
     # No way of writing decimals gives both 963 and 1,120, with its last zero.
     if not marks and all(

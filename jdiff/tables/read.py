@@ -1,5 +1,6 @@
 """The two ways in: real values for `compare`, and counts of successes for `fit`."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 
@@ -10,10 +11,18 @@ from jdiff.errors import InputError, counted, quoted, quoted_list
 from jdiff.tables.cells import Cells, is_text, mask
 from jdiff.tables.choice import Chooser
 from jdiff.tables.files import read_cells
-from jdiff.tables.numbers import parse_numbers, parse_successes
-from jdiff.tables.options import ReadOptions
+from jdiff.tables.numbers import parse_numbers
+from jdiff.tables.options import Direction, ReadOptions
+from jdiff.tables.outcomes import (
+    counts_from_shares,
+    outcome_unit,
+    parse_outcomes,
+    refuse_non_counts,
+    refuse_unnamed_failures,
+)
 from jdiff.tables.reading import Reading, Series
-from jdiff.tables.series import Arrangement, arrange
+from jdiff.tables.series import Arrangement, arrange, settle_unlabelled
+from jdiff.tables.suspects import refuse_missing_codes, refuse_unlabelled_totals
 from jdiff.timeaxis import describe_time
 
 Parts = dict[str, Sequence[int | None]]
@@ -26,30 +35,39 @@ def read_values(
     values: Sequence[str] | str = (),
     by: str | None = None,
     options: ReadOptions = _DEFAULTS,
+    time_runs: Direction | None = None,
 ) -> Reading:
     """Read one series for each column in `values` and each label in the column `by`.
 
     Columns that are left out are chosen if they are obvious. `time="none"` takes the rows in
     order, `values="all"` takes every column of numbers, and the path "-" is standard input.
-    Whatever is ambiguous or malformed raises `InputError`, with the row and the remedy.
+    `time_runs="backward"` reads ages, and `options` has the other flags. Whatever is ambiguous or
+    malformed raises `InputError`, with the row and the remedy. Among several series, one with an
+    infinite value or a repeated time gets a `problem` instead.
     """
-    cells = read_cells(path, options)
+    cells = read_cells(path, dataclasses.replace(options, time_runs=time_runs or options.time_runs))
     choose = Chooser(cells)
     names = [values] if isinstance(values, str) else list(values or ())
     every = len(names) == 1 and choose.is_keyword(names[0], "all")
     value_columns = [] if every else choose.all_named(names, "--value")
     by_column = choose.named(by, "--by")
+    if by_column is not None:
+        settle_unlabelled(cells, by_column)
     time_column = choose.time(time)
     value_columns = value_columns or choose.values(every)
 
     _drop_timeless_rows(cells, time_column, value_columns)
-    numbers = [parse_numbers(cells, column) for column in value_columns]
+    numbers = [parse_numbers(cells, column, finite=False) for column in value_columns]
+    for column, column_values in zip(value_columns, numbers, strict=True):
+        refuse_missing_codes(cells, column, column_values)
+        if time_column is None:
+            refuse_unlabelled_totals(cells, column, column_values)
     arranged = arrange(cells, time_column, by_column, choose.free())
     by_value = []
     for column, column_values in zip(value_columns, numbers, strict=True):
         suffix = [cells.names[column]] if by_column is None or len(numbers) > 1 else []
         labels = ["/".join(filter(None, [group, *suffix])) for group in arranged.groups]
-        by_value.append(arranged.split(labels, column_values))
+        by_value.append(arranged.split(labels, {column: column_values}, values=column_values))
     series = [each for group in zip(*by_value, strict=True) for each in group]
     parts: Parts = {"time": [time_column], "value": value_columns, "by": [by_column]}
     return _reading(choose, arranged, series, numbers, parts)
@@ -65,6 +83,7 @@ def read_outcomes(
     by: str | None = None,
     success: str | None = None,
     options: ReadOptions = _DEFAULTS,
+    time_runs: Direction | None = None,
 ) -> Reading:
     """Read binary or binomial series, one for each label in the column `by`.
 
@@ -75,37 +94,50 @@ def read_outcomes(
         raise InputError(
             "Outcomes cannot be averaged. Use --duplicates sum, which adds trials too."
         )
-    cells = read_cells(path, options)
+    cells = read_cells(path, dataclasses.replace(options, time_runs=time_runs or options.time_runs))
     choose = Chooser(cells)
     y_column, trials_column = choose.named(y, "--y"), choose.named(trials, "--trials")
     x_columns, offset_column = choose.all_named(x or (), "--x"), choose.named(offset, "--offset")
     by_column = choose.named(by, "--by")
+    if by_column is not None:
+        settle_unlabelled(cells, by_column)
     time_column = choose.time(time)
     if y_column is None:
         y_column = choose.outcome(labelled=success is not None)
 
     _drop_timeless_rows(cells, time_column, [y_column])
-    outcomes = _outcomes(cells, y_column, success)
+    outcomes = parse_outcomes(cells, y_column, success)
+    unit = "count" if success is not None else outcome_unit(cells, y_column, outcomes)
+    if time_column is None:
+        refuse_unlabelled_totals(cells, y_column, outcomes)
     if trials is None and success is None:
-        trials_column = choose.trials(outcomes)
+        trials_column = choose.trials(outcomes if unit == "count" else None)
+    numbers = {}
 
     def beside_outcomes(column: int) -> np.ndarray:
-        numbers = parse_numbers(cells, column, truth=True)
+        found = parse_numbers(cells, column, truth=True, finite=column == trials_column)
+        refuse_missing_codes(cells, column, found)
         problem = "is missing beside an outcome. Fill it in, or leave the outcome empty too."
-        cells.refuse(np.isnan(numbers) & ~np.isnan(outcomes), column, problem)
-        return numbers
+        cells.refuse(np.isnan(found) & ~np.isnan(outcomes), column, problem)
+        numbers[column] = found
+        return found
 
     others = {}
     if trials_column is None:
+        problem = f"is a {unit}, which needs its number of trials. Name their column with --trials."
+        cells.refuse(~np.isnan(outcomes) & (unit != "count"), y_column, problem)
         remedy = (
             "Name the column of trials with --trials, or the label that means 1 with --success."
         )
         cells.refuse(outcomes > 1, y_column, f"is above 1. {remedy}")
+        refuse_unnamed_failures(cells, y_column, outcomes)
         if options.duplicates == "sum":
             others["trials"] = np.ones(len(outcomes))
     else:
         others["trials"] = beside_outcomes(trials_column)
-        _refuse_non_counts(cells, trials_column, others["trials"], "trials.")
+        refuse_non_counts(cells, trials_column, others["trials"], "trials.")
+        if unit != "count":
+            outcomes = counts_from_shares(cells, y_column, outcomes, unit, others["trials"])
         problem = f"is more than the trials in {quoted(cells.names[trials_column])}."
         cells.refuse(outcomes > others["trials"], y_column, problem)
     if offset_column is not None:
@@ -113,9 +145,9 @@ def read_outcomes(
     if x_columns:
         others["x"] = np.column_stack([beside_outcomes(column) for column in x_columns])
 
-    arranged = arrange(cells, time_column, by_column, choose.free())
+    arranged = arrange(cells, time_column, by_column, choose.free(), on_grid=True)
     labels = [group or cells.names[y_column] for group in arranged.groups]
-    series = list(arranged.split(labels, outcomes, **others))
+    series = list(arranged.split(labels, numbers, values=outcomes, **others))
     parts: Parts = {
         "time": [time_column],
         "y": [y_column],
@@ -124,24 +156,6 @@ def read_outcomes(
     }
     parts |= {"offset": [offset_column], "by": [by_column]}
     return _reading(choose, arranged, series, [outcomes], parts)
-
-
-def _outcomes(cells: Cells, column: int, success: str | None) -> np.ndarray:
-    if success is not None:
-        return parse_successes(cells, column, success)
-    remedy = "If the outcomes are labels, name the one that means 1 with --success."
-    try:
-        outcomes = parse_numbers(cells, column, truth=True)
-    except InputError as error:
-        if cells.kind(column) != "text":
-            raise
-        raise InputError(f"{error} {remedy}") from None
-    _refuse_non_counts(cells, column, outcomes, f"successes. {remedy}")
-    return outcomes
-
-
-def _refuse_non_counts(cells: Cells, column: int, numbers: np.ndarray, what: str) -> None:
-    cells.refuse((numbers < 0) | (numbers > np.floor(numbers)), column, f"is not a count of {what}")
 
 
 def _drop_timeless_rows(cells: Cells, time: int | None, values: list[int]) -> None:

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from jdiff.errors import InputError, counted, quoted_list
+from jdiff.errors import InputError, counted, quoted, quoted_list
 from jdiff.report import Report
 from jdiff.timeaxis import Times, regular_grid
+
+_MOST_PROBLEMS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,7 @@ class Series:
         values: The values or outcomes, NaN where missing.
         rows: The file's own number for each row.
         trials, offset, x: NaN only where the outcome is missing too. `x` has a column a covariate.
+        problem: Why this one of several series cannot be used, such as a repeated time.
     """
 
     name: str
@@ -29,6 +32,7 @@ class Series:
     trials: np.ndarray | None = None
     offset: np.ndarray | None = None
     x: np.ndarray | None = None
+    problem: str | None = None
 
     @property
     def future_rows(self) -> int:
@@ -44,6 +48,8 @@ class Series:
 
     def to_fit(self, with_future: bool = True) -> "Series":
         """The rows whose predictor is known. The others are gaps in time, which must stay so."""
+        if self.problem:
+            raise InputError(self.problem)
         if np.isnan(self.values).all():
             raise InputError("Every outcome is missing, so there is nothing to fit.")
         last = len(self.values) - (0 if with_future else self.future_rows)
@@ -82,6 +88,10 @@ class Reading(Report):
     span: tuple[str, str] | None
     notes: list[str]
 
+    def __post_init__(self) -> None:
+        if all(series.problem for series in self.series):
+            raise InputError(self.series[0].problem)
+
     @property
     def x_columns(self) -> list[str]:
         """The covariates' names."""
@@ -89,13 +99,17 @@ class Reading(Report):
 
     def in_logs(self) -> "Reading":
         """The same, with the natural log of each value."""
+        logs = []
         for series in self.series:
+            problem = series.problem
             if (wrong := np.flatnonzero(series.values <= 0)).size:
-                raise InputError(
+                problem = problem or (
                     f"{self.source}, row {series.rows[wrong[0]]}: logs need positive values, but "
                     f"this one is {series.values[wrong[0]]:g}."
                 )
-        logs = [replace(series, values=np.log(series.values)) for series in self.series]
+            with np.errstate(divide="ignore"):
+                values = np.log(np.maximum(series.values, 0))
+            logs.append(replace(series, values=values, problem=problem))
         return replace(self, series=logs, notes=[*self.notes, "the values are taken in logs"])
 
     @property
@@ -114,7 +128,14 @@ class Reading(Report):
             f"Read {self.source}: {size} {span}, {self.rows_without_value:,} without a value.",
             f"Columns: {parts}.",
         ]
-        return "\n".join([*lines, f"Notes: {'; '.join(self.notes)}."] if self.notes else lines)
+        lines += [f"Notes: {'; '.join(self.notes)}."] if self.notes else []
+        faulty = [series for series in self.series if series.problem]
+        lines += [
+            f"Cannot use {quoted(each.name)}. {each.problem}" for each in faulty[:_MOST_PROBLEMS]
+        ]
+        if more := len(faulty[_MOST_PROBLEMS:]):
+            lines.append(f"Cannot use {more:,} more series.")
+        return "\n".join(lines)
 
     def blocks(self) -> list[str]:
         return [self.description]

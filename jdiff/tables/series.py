@@ -11,10 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jdiff.errors import InputError, counted, quoted
-from jdiff.tables.cells import Cells
+from jdiff.tables.cells import Cells, mask
+from jdiff.tables.kinds import bare_name
+from jdiff.tables.numbers import NOT_FINITE
 from jdiff.tables.reading import Series
-from jdiff.tables.times import parse_times
+from jdiff.tables.suspects import checked_times
+from jdiff.tables.times import read_times
 from jdiff.timeaxis import Times, describe_time, ticks
+
+_TRACK = re.compile("track|traj|particle")
 
 
 @dataclass
@@ -25,6 +30,8 @@ class Arrangement:
         order: Each sorted row's position in the file; a slice if the file is in order.
         starts: Where each distinct group and time begins among the sorted rows, if any repeats.
         times, bounds: The distinct times of all groups, and where each group begins and ends.
+        codes: Each row's group, in the file's order.
+        problems: Why a group cannot be used, by its place.
     """
 
     cells: Cells
@@ -32,17 +39,26 @@ class Arrangement:
     starts: np.ndarray | None
     times: Times
     groups: list[str]
+    codes: np.ndarray
     bounds: list[int]
+    problems: dict[int, str]
 
-    def split(self, names: list[str], values: np.ndarray, **others: np.ndarray) -> Iterator[Series]:
-        """One series a group. `others` are the trials, the offset and the covariates."""
-        fields = {"values": values, "rows": self.cells.rows, **others}
-        fields = {name: field[self.order] for name, field in fields.items()}
+    def split(
+        self, names: list[str], numbers: dict[int, np.ndarray], **fields: np.ndarray
+    ) -> Iterator[Series]:
+        """One series a group, of these `fields`. `numbers` are the columns that they came from."""
+        problems = dict(self.problems)
+        for column, values in numbers.items():
+            for position in np.flatnonzero(np.isinf(values)).tolist():
+                if (group := int(self.codes[position])) not in problems:
+                    problem = NOT_FINITE.format(row=self.cells.rows[position])
+                    problems[group] = str(self.cells.error(position, column, problem))
+        fields = {name: x[self.order] for name, x in (fields | {"rows": self.cells.rows}).items()}
         if self.starts is not None:
             fields = self._merged(fields, self.starts)
-        for name, (start, stop) in zip(names, itertools.pairwise(self.bounds), strict=True):
+        for group, (start, stop) in enumerate(itertools.pairwise(self.bounds)):
             own = {part: field[start:stop] for part, field in fields.items()}
-            yield Series(name, self.times[start:stop], **own)
+            yield Series(names[group], self.times[start:stop], **own, problem=problems.get(group))
 
     def _merged(self, fields: dict[str, np.ndarray], starts: np.ndarray) -> dict[str, np.ndarray]:
         """Apply the rule for duplicates. A row without a value never displaces one with."""
@@ -72,17 +88,22 @@ class Arrangement:
         return merged
 
 
-def arrange(cells: Cells, time: int | None, by: int | None, spare: list[int]) -> Arrangement:
+def arrange(
+    cells: Cells, time: int | None, by: int | None, spare: list[int], on_grid: bool = False
+) -> Arrangement:
     """Sort the rows. `spare` are the unused columns, one of which may explain repeated times."""
     size = len(cells.rows)
-    groups, codes = ([""], np.zeros(size, np.int8)) if by is None else _groups(cells, by)
-    times = np.arange(size) if time is None else parse_times(cells, time)
-    clock = ticks(times)
-
+    groups, row_codes = ([""], np.zeros(size, np.int8)) if by is None else _groups(cells, by)
     order: np.ndarray | slice = slice(None)
-    if (codes[1:] < codes[:-1]).any():
-        order = np.argsort(codes, kind="stable")
-        codes, clock = codes[order], clock[order]
+    if (row_codes[1:] < row_codes[:-1]).any():
+        order = np.argsort(row_codes, kind="stable")
+    codes = row_codes[order]
+    if time is None:
+        times = np.arange(size)[:: -1 if cells.options.time_runs == "backward" else 1]
+    else:
+        times = read_times(cells, time)
+        times = checked_times(cells, time, times, np.arange(size)[order], _bounds(codes), on_grid)
+    clock = ticks(times)[order]
     same_group = codes[1:] == codes[:-1]
     if (same_group & (clock[1:] < clock[:-1])).any():
         is_reversed = not (same_group & (clock[1:] > clock[:-1])).any()
@@ -91,22 +112,61 @@ def arrange(cells: Cells, time: int | None, by: int | None, spare: list[int]) ->
         order, clock = np.arange(size)[order][by_time], clock[by_time]
     times = times[order]
 
-    starts = None
+    starts, problems = None, {}
     repeats = same_group & (clock[1:] == clock[:-1])
-    if repeats.any():
-        if cells.options.duplicates is None:
-            raise _repeated_time(cells, np.arange(size)[order], repeats, times, by, spare)
+    if repeats.any() and cells.options.duplicates is None:
+        positions = np.arange(size)[order]
+        faulty, firsts = np.unique(codes[1:][repeats], return_index=True)
+        for group, at in zip(faulty, np.flatnonzero(repeats)[firsts], strict=True):
+            problems[int(group)] = (
+                f"{cells.source}: rows {cells.rows[positions[at]]} and "
+                f"{cells.rows[positions[at + 1]]} have the same time, {describe_time(times[at])}. "
+                f"{_offer_groups(cells, positions, repeats, spare) if by is None else 'Say'} "
+                "what to do with such rows: --duplicates first, last, mean or sum."
+            )
+    elif repeats.any():
         starts = np.flatnonzero(np.r_[True, ~repeats])
         times, codes = times[starts], codes[starts]
         merged = counted(int(repeats.sum()), "repeated time")
         cells.notes.append(f"{merged} merged ({cells.options.duplicates})")
 
-    bounds = [0, *(np.flatnonzero(codes[1:] != codes[:-1]) + 1).tolist(), len(codes)]
+    bounds = _bounds(codes)
     if time is None:
         if cells.rows[-1] - cells.rows[0] >= size:
             cells.notes.append("empty and skipped rows do not count as steps")
         times = np.arange(size) - np.repeat(bounds[:-1], np.diff(bounds))
-    return Arrangement(cells, order, starts, times, groups, bounds)
+    return Arrangement(cells, order, starts, times, groups, row_codes, bounds, problems)
+
+
+def _bounds(codes: np.ndarray) -> list[int]:
+    return [0, *(np.flatnonzero(codes[1:] != codes[:-1]) + 1).tolist(), len(codes)]
+
+
+def settle_unlabelled(cells: Cells, by: int) -> None:
+    """Skip or label the rows that name no series. In tracks they are unlinked spots."""
+    rule, text = cells.options.unlabelled, cells.columns[by].cast(pa.string()).fill_null("")
+    is_track = bool(_TRACK.match(bare_name(cells.names[by])))
+    empty = mask(
+        cells.text(by).is_null() if is_track else pc.equal(pc.utf8_trim_whitespace(text), "")
+    )
+    if not empty.any():
+        return
+    # A label on each series' first row alone is a merged cell, saved as text.
+    labels = text.filter(~empty)
+    is_filled_down = not empty[0] and len(pc.unique(labels)) == len(labels)
+    if rule == "above" and not empty[0]:
+        cells.columns[by] = pc.fill_null_forward(pc.if_else(empty, None, text))
+    elif (rule == "skip" or (is_track and not is_filled_down)) and not empty.all():
+        rows = counted(int(empty.sum()), "row")
+        cells.notes.append(f"skipped {rows} with no {quoted(cells.names[by])}")
+        cells.keep(~empty)
+    else:
+        cells.refuse(
+            empty,
+            by,
+            "names no series. Give --unlabelled skip to leave such rows out, or --unlabelled above "
+            "if each goes with the row above.",
+        )
 
 
 def _groups(cells: Cells, by: int) -> tuple[list[str], np.ndarray]:
@@ -124,38 +184,20 @@ def _groups(cells: Cells, by: int) -> tuple[list[str], np.ndarray]:
     code_of = {group: code for code, group in enumerate(groups)}
     codes = np.array([code_of[label] for label in labels], np.min_scalar_type(len(groups)))
     codes = codes[pc.index_in(text, distinct).to_numpy()]
-    if "" in code_of:
-        problem = "names no series. Fill it in, or leave the row out with --skip-rows {row}."
-        cells.refuse(codes == code_of[""], by, problem)
     return groups, codes
 
 
-def _repeated_time(
-    cells: Cells,
-    order: np.ndarray,
-    repeats: np.ndarray,
-    times: Times,
-    by: int | None,
-    spare: list[int],
-) -> InputError:
-    at = int(repeats.argmax())
+def _offer_groups(cells: Cells, order: np.ndarray, repeats: np.ndarray, spare: list[int]) -> str:
+    """A column of labels differs between the rows at one time, and has few values."""
     earlier, later = order[:-1][repeats][:1000], order[1:][repeats][:1000]
-    remedy = "Say"
-    if by is None:
-        # A column of labels differs between the rows at one time, and has few values.
-        sizes = {
-            column: len(pc.unique(cells.columns[column]))
-            for column in spare[:30]
-            if cells.kind(column) in ("text", "number")
-            and pc.all(
-                pc.not_equal(cells.columns[column].take(earlier), cells.columns[column].take(later))
-            ).as_py()
-        }
-        labels = [column for column in sizes if 2 * sizes[column] <= len(order)]
-        column = quoted(cells.names[min(labels, key=sizes.__getitem__)]) if labels else "COLUMN"
-        remedy = f"If the file holds several series, give --by {column}. If not, say"
-    return InputError(
-        f"{cells.source}: rows {cells.rows[earlier[0]]} and {cells.rows[later[0]]} have the same "
-        f"time, {describe_time(times[at])}. {remedy} what to do with such rows: "
-        "--duplicates first, last, mean or sum."
-    )
+    sizes = {
+        column: len(pc.unique(cells.columns[column]))
+        for column in spare[:30]
+        if cells.kind(column) in ("text", "number")
+        and pc.all(
+            pc.not_equal(cells.columns[column].take(earlier), cells.columns[column].take(later))
+        ).as_py()
+    }
+    labels = [column for column in sizes if 2 * sizes[column] <= len(order)]
+    column = quoted(cells.names[min(labels, key=sizes.__getitem__)]) if labels else "COLUMN"
+    return f"If the file holds several series, give --by {column}. If not, say"

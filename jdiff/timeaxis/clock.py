@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jdiff.timeaxis.dates import DAY, calendar_months, without_drift
+from jdiff.timeaxis.dates import DAY, HOUR, calendar_months, local_days, without_drift
 from jdiff.timeaxis.strays import refuse_far_time
 from jdiff.timeaxis.times import as_times, since_earliest, ticks
 
@@ -50,10 +50,11 @@ def _of_known(times: Any) -> Elapsed:
         if monthly := calendar_months(times):
             return Elapsed(_from_zero(monthly.months.view(np.int64) + monthly.late) / 12, "years")
         # Daily dates are whole days apart, even where the clocks change.
-        if times.tz is not None:
-            wall_clock = times.tz_localize(None)
-            is_daily = (wall_clock - wall_clock.normalize()).nunique() == 1
-            times = wall_clock if is_daily else times
+        days, hours = local_days(times)
+        if np.isin(hours - hours.min(), [0 * HOUR, HOUR]).all() and (
+            np.unique(days).size == times.nunique()
+        ):
+            return Elapsed(_from_zero(days.view(np.int64)), "days")
     return _in_days(times)
 
 

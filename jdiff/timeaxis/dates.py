@@ -74,8 +74,8 @@ def calendar_months(times: Any) -> Months | None:
         _, month, count = np.unique(months, return_inverse=True, return_counts=True)
         fits = near & ((count[month] == 1) | (late == 0))
         is_even = not np.ptp(np.diff(days))  # Every 30 days, or every four weeks.
-        has_pattern = fits.all() or (late == 0).mean() >= USUAL_SHARE
-        if len(days) < FEWEST_IN_A_PATTERN or is_even or not has_pattern:
+        all_near = fits.all() and len(days) >= FEWEST_IN_A_PATTERN
+        if is_even or not (all_near or (late == 0).mean() >= USUAL_SHARE):
             return None
         late = np.where(fits, 0, late)
     return Months(months[which], late[which], day_of)

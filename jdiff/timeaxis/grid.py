@@ -30,6 +30,10 @@ _MOST_STEPS_A_GAP = 100
 _ROUNDING = 0.05
 
 
+class NoGridError(InputError):
+    """The times lie on no regular grid of a workable size."""
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """Where each time lies on a regular grid that starts at the earliest one.
@@ -100,7 +104,7 @@ def regular_grid(times: Any, max_steps: int = MAX_STEPS, step: str | None = None
     if gaps.any() and np.median(gaps[gaps > 0]) > _MOST_STEPS_A_GAP:
         raise _no_grid(times)
     if grid.size > max_steps:
-        raise InputError(
+        raise NoGridError(
             f"From {describe_time(times.min())} to {describe_time(times.max())} there are "
             f"{grid.size:,} steps of {grid.step}, past the limit of {max_steps:,}. "
             "Look for a mistyped time, or count the outcomes over longer periods."
@@ -116,7 +120,7 @@ def _no_grid(times: Times) -> InputError:
     misfit = np.abs(gaps / usual - np.maximum(np.rint(gaps / usual), 1))
     at = np.argmax(misfit >= misfit.max() / 2)
     before, after = (describe_time(times[first[index]]) for index in (at, at + 1))
-    return InputError(
+    return NoGridError(
         f"The times lie on no regular grid: see the step from {before} to {after}. Round them "
         "to a common step, or leave them out (--time none) to take each row as one step."
     )
@@ -201,7 +205,8 @@ def _checked_date_grid(times: Any) -> Grid:
     is_near = np.abs(off).max() <= SLACK * usual and (off == 0).mean() >= USUAL_SHARE
     if off.any() and is_near and np.unique(meant).size == np.unique(grid.positions).size:
         return _coarsest(_date_grids(grid.times_at(meant)))
-    refuse_odd_step(times, grid.positions)
+    if times.dtype.kind == "M":
+        refuse_odd_step(times, grid.positions)
     return grid
 
 

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 
@@ -9,5 +10,16 @@ def saved(tmp_path):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return path
+
+    return save
+
+
+@pytest.fixture
+def columns(saved):
+    """Save named columns as CSV, with any text after them, and return the path."""
+
+    def save(named, after=""):
+        frame = pd.DataFrame({name: list(map(str, cells)) for name, cells in named.items()})
+        return saved(frame.to_csv(index=False) + after)
 
     return save

@@ -44,10 +44,10 @@ def test_obvious_columns_need_no_flag(saved, header, first, time, value):
         (PANEL, {"values": "a", "time": "a"}, "for --value and for --time"),
         (PANEL.replace("S2,2", ",2"), {"values": "a", "by": "site"}, "row 5.*names no series"),
         (PANEL.replace("a,b", "a,a"), {"values": "a"}, "--value column3"),
-        (table("age,x", [1, 2, 5, 9], [4, 2, 3, 1]), {"values": "x"}, "--time 'age'.*--time none"),
+        (table("km,x", [1, 2, 5, 9], [4, 2, 3, 1]), {"values": "x"}, "--time 'km'.*--time none"),
         (table("m,x", ["mai 2020", "juin 2020", "août 2020"], [4, 2, 3]), {}, "--time 'm'"),
-        ("land,2001,2002,2003\nA,4,5,4\nB,2,1,3\n", {"values": "all"}, "--header-row"),
-        (table(",age,x", [0, 1, 2], [1, 2, 5], [4, 2, 3]), {"values": "x"}, "--time 'age'"),
+        ("land,1,2,3\nA,4,5,4\nB,2,1,3\n", {"values": "all"}, "--header-row"),
+        (table(",km,x", [0, 1, 2], [1, 2, 5], [4, 2, 3]), {"values": "x"}, "--time 'km'"),
         (table("day,hour,x", [1, 2], [5, 9], [4, 2]), {}, "any of 'day', 'hour'.*--time"),
     ],
 )
