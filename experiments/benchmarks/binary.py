@@ -80,7 +80,7 @@ def cases(options: argparse.Namespace) -> dict[str, Case]:
     trend = binary.SmoothTrend(dist.HalfNormal(0.01), dist.Normal(0, 2), dist.Normal(0, 0.1))
 
     def level(link: Any = None) -> binary.Model:
-        return binary.Model(binary.LocalLevel(), link)
+        return binary.Model(binary.LocalLevel(dist.HalfNormal(0.5), dist.Normal(0.0, 2.0)), link)
 
     def expert(order: int, pilot_sd: float) -> tuple:
         return peers.expert_walk, (y, n, peers.singular_basis(366, order, pilot_sd))
@@ -91,7 +91,7 @@ def cases(options: argparse.Namespace) -> dict[str, Case]:
         "long": Case(long_model(x), long_y, None, 1000, peers.autoregression, (long_y, x.T.copy())),
         "nu": Case(level(binary.StudentT()), y, n, 500, peers.level_with_t_link, (y, n)),
         "eleven-states": Case(
-            binary.Model(binary.LocalLevel() + seasonal),
+            binary.Model(binary.LocalLevel(dist.HalfNormal(0.5), dist.Normal(0.0, 2.0)) + seasonal),
             y,
             n,
             500,

@@ -7,10 +7,12 @@ from jdiff.binary.components import (
     Custom,
     LocalLevel,
     LocalLinearTrend,
+    Overdispersion,
     Regression,
     Seasonal,
     SmoothTrend,
 )
+from jdiff.binary.distributions import HalfStudentT, TanhNormal
 from jdiff.binary.evidence import log_evidence
 from jdiff.binary.filtering import Predictions, predict_one_step
 from jdiff.binary.fitting import fit, fit_many
@@ -47,10 +49,12 @@ __all__ = [
     "Fits",
     "Forecast",
     "GammaAboveOne",
+    "HalfStudentT",
     "LocalLevel",
     "LocalLinearTrend",
     "Logit",
     "Model",
+    "Overdispersion",
     "Predictions",
     "Probit",
     "Ranking",
@@ -60,6 +64,7 @@ __all__ = [
     "Slash",
     "SmoothTrend",
     "StudentT",
+    "TanhNormal",
     "VarianceGamma",
     "blocks",
     "fit",

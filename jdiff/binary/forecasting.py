@@ -6,14 +6,11 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jdiff.binary.components import Regression, Sum
-from jdiff.binary.components.regression import covariate_matrix, default_names
+from jdiff.binary.composition import AbstractModel
 from jdiff.binary.keys import Keys
-from jdiff.binary.model import Model
 from jdiff.binary.observations import checked_trials, observe
 from jdiff.binary.priors import Values
 from jdiff.binary.results.summaries import DEFAULT_MASS, Band, band
@@ -88,7 +85,7 @@ def forecast(
     series: Series, draws: Draws, steps: int, x: Any, trials: Any, offset: Any, keys: Keys
 ) -> Forecast:
     check_horizon(steps)
-    past, time = series.data, series.grid.future(steps)
+    past, time = series.data, series.timeline.future(steps)
     given = {"trials": trials, "offset": offset}
     given |= (
         {f"x[{i}]": each for i, each in enumerate(x)} if isinstance(x, list | tuple) else {"x": x}
@@ -119,10 +116,10 @@ def forecast(
     return Forecast(time, trials, probability, counts)
 
 
-def _continued(series: Series, steps: int, x: Any) -> Model:
-    """The model, with the future covariates after the past ones."""
+def _continued(series: Series, steps: int, x: Any) -> AbstractModel:
+    """The model, with the future covariates and times after the past ones."""
     model = series.target.model
-    needed = sum(isinstance(part, Regression) for part in model.components)
+    needed = sum(part.covariates() is not None for part in model.components)
     given = [] if x is None else list(x) if needed > 1 and isinstance(x, list | tuple) else [x]
     if len(given) != needed:
         raise InputError(
@@ -131,21 +128,17 @@ def _continued(series: Series, steps: int, x: Any) -> Model:
         )
     parts = []
     for part in model.components:
-        if isinstance(part, Regression):
-            rows = given.pop(0)
-            if hasattr(rows, "columns") and part.names != default_names(len(part.names)):
-                rows = rows.rename(columns=str)
-                if missing := [name for name in part.names if name not in rows]:
-                    raise InputError(f"The future covariates lack {missing[0]!r}.")
-                rows = rows[list(part.names)]
-            rows, _ = covariate_matrix(rows)
-            if rows.shape != (steps, len(part.names)):
-                wanted = steps, len(part.names)
-                raise InputError(f"The future covariates have shape {rows.shape}, not {wanted}.")
-            part = part.replace(x=np.concatenate([part.x[: series.steps], rows]))
+        if part.covariates() is not None:
+            past, rows = np.asarray(part.covariates()), part.read_covariates(given.pop(0))
+            if np.shape(rows) != (wanted := (steps, past.shape[1])):
+                raise InputError(
+                    f"The future covariates have shape {np.shape(rows)}, not {wanted}."
+                )
+            part = part.with_covariates(np.concatenate([past[: series.steps], rows]))
         part.check_steps(series.steps + steps)
         parts.append(part)
-    return Model(Sum(tuple(parts)), model.link)
+    clock = series.timeline.clock_for(series.steps + steps)
+    return model.replace(components=tuple(parts), clock=clock)
 
 
 @partial(program, static_argnames=("last_step",))
@@ -155,8 +148,7 @@ def _run_forward(
     def one(draw: tuple[Array, Values, Array]) -> Array:
         key, values, start = draw
         system = target.model.system(values, range(last_step, last_step + 1 + target.data.steps))
-        system = system._replace(start_mean=start, start_sd=jnp.zeros_like(start))
-        predictor = system.trajectory(standard_normal(key, (system.noise_size,))).predictor
+        predictor = system.continued(start, standard_normal(key, (system.noise_size,))).predictor
         return target.link(values).cdf(predictor[1:] + target.data.offset)
 
     return jax.lax.map(one, (keys, values, start), batch_size=64)

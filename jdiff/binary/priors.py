@@ -1,8 +1,11 @@
 """Parameters that are either a fixed number or a NumPyro prior."""
 
+import inspect
+import math
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -17,6 +20,45 @@ Values: TypeAlias = dict[str, Array]
 # Default priors are valid as built, and NumPyro's check of that would compile several programs.
 normal = partial(dist.Normal, validate_args=False)
 half_normal = partial(dist.HalfNormal, validate_args=False)
+
+# Arguments that a distribution keeps under another name, or that repeat another argument.
+_ATTRIBUTES = {"base_distribution": "base_dist"}
+_REDUNDANT = {"validate_args", "covariance_matrix", "precision_matrix", "args", "kwargs"}
+
+
+class Replaceable(eqx.Module):
+    """A module whose parameters can be swapped, also for traced ones."""
+
+    # Equinox builds a module for every method that is looked up, which would be half the cost of
+    # laying a series out.
+    __getattribute__ = object.__getattribute__
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with the given fields changed. Nothing is checked again."""
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **changes)
+        return changed
+
+
+class Support(NamedTuple):
+    """The values that a parameter may take.
+
+    Attributes:
+        known: Whether a fixed value is a fact, as a period is, which searches leave alone.
+        scaled: Whether it is in the units of the predictor.
+    """
+
+    low: float = -math.inf
+    high: float = math.inf
+    known: bool = False
+    scaled: bool = False
+
+
+ANY, POSITIVE, SD = Support(), Support(0.0), Support(0.0, scaled=True)
+
+
+def log_normal(median: float, log_sd: float) -> dist.LogNormal:
+    return dist.LogNormal(math.log(median), log_sd, validate_args=False)
 
 
 def is_prior(value: Any) -> bool:
@@ -34,17 +76,30 @@ def repeated(value: Parameter, size: int) -> Parameter:
     return value
 
 
-def unless_normal(**starts: Parameter) -> dict[str, Parameter]:
-    """The starting values that must be sampled as parameters. Normal ones join the states."""
-    return {name: v for name, v in starts.items() if is_prior(v) and _normal(v) is None}
+def start_values(name: str, mean: ArrayLike, sd: ArrayLike) -> dict[str, Any]:
+    """How a start's law given the parameters enters the values that a component gets."""
+    return {name: mean, f"{name}.sd": sd}
 
 
-def start_moments(start: Parameter, name: str, values: Values) -> tuple[Any, Any]:
-    """The mean and sd of a starting value, given the parameters."""
-    gaussian = _normal(start)
-    if gaussian is not None:
-        return gaussian.loc, gaussian.scale
-    return values[name] if is_prior(start) else start, 0.0
+def start_of(values: Values, name: str) -> tuple[Array, Array]:
+    """The mean and sd of one of a component's `starts`. The sd is 0 unless its prior is normal."""
+    return values[name], values[f"{name}.sd"]
+
+
+def constructor_arguments(law: Any) -> dict[str, Any]:
+    """What builds a NumPyro distribution, transform or constraint again.
+
+    Raises `AttributeError` for one that does not keep its arguments.
+    """
+    names = [name for name in inspect.signature(type(law)).parameters if name not in _REDUNDANT]
+    return {name: getattr(law, _ATTRIBUTES.get(name, name)) for name in names}
+
+
+def rebuilt(prior: dist.Distribution, **changes: Any) -> dist.Distribution:
+    """`prior` built anew with other arguments, so that its support and its inner parts follow."""
+    if "validate_args" in inspect.signature(type(prior)).parameters:
+        changes["validate_args"] = False
+    return type(prior)(**constructor_arguments(prior) | changes)
 
 
 def check_parameter(
@@ -77,7 +132,8 @@ def check_parameter(
         raise InputError(f"{name} must be a finite number in [{low:g}, {high:g}], not {value}.")
 
 
-def _normal(value: Parameter) -> dist.Normal | None:
+def as_normal(value: Parameter) -> dist.Normal | None:
+    """The normal law that `value` is, or repeats."""
     while isinstance(value, dist.ExpandedDistribution | dist.Independent):
         value = value.base_dist
     return value if isinstance(value, dist.Normal) else None

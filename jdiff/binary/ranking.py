@@ -13,7 +13,7 @@ from jdiff.binary.keys import Keys
 from jdiff.binary.model import Model
 from jdiff.binary.results.evidence import Evidence
 from jdiff.binary.results.fit import Fit
-from jdiff.binary.sensitivity.verdict import ranking_fragility
+from jdiff.binary.sensitivity.verdict import ranking_sensitivity
 from jdiff.errors import InputError
 from jdiff.report import Report, Table
 from jdiff.sensitivity import VerdictSensitivity
@@ -71,7 +71,7 @@ class Ranking(Report):
                 sizes that matter most move by a factor of 4; with `{}` there is no search.
             threshold: The log Bayes factor at which the verdict flips.
         """
-        return ranking_fragility(self, model, against, bounds, threshold)
+        return ranking_sensitivity(self.entries, model, against, bounds, threshold)
 
     def plot(self) -> "Figure":
         """Each model's probability of success."""

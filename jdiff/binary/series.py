@@ -1,4 +1,4 @@
-"""A user's rows laid on a regular time grid, and padded so that similar lengths share programs."""
+"""A user's rows put in the order of time, and padded so that similar lengths share programs."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,15 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jdiff.binary.components import Regression, Sum
 from jdiff.binary.model import Model
 from jdiff.binary.observations import Observations, observe, padded_length
 from jdiff.binary.target import Target
+from jdiff.binary.timeline import MAX_STEPS, Timeline, numbered, timeline_of
+from jdiff.binary.units import rate_range
 from jdiff.errors import InputError
 from jdiff.runtime.precision import is_traced
-from jdiff.timeaxis import as_times, regular_grid
+from jdiff.timeaxis import as_times
 
-MAX_STEPS = 1_000_000
 MAX_STATES = 200
 MAX_PASS_SIZE = 50_000_000
 # Steps times fixed coefficients. A fit holds a dozen copies of that matrix, and more on many cores.
@@ -37,11 +37,11 @@ class Series:
     """One series, ready to sample.
 
     Attributes:
-        target: The model and data over the whole grid, then missing steps as padding.
-        steps: The length of the grid without the padding.
+        target: The model and data at every step, then missing steps as padding.
+        steps: The number of steps without the padding.
         shown: The steps that results report: all, unless covariates are unknown in a gap.
         time: The label of each shown step.
-        grid: The grid, which labels future steps.
+        timeline: Where the steps fall, and the future ones.
         rows: What `lay_out` needs to make this series again.
     """
 
@@ -49,7 +49,7 @@ class Series:
     steps: int
     shown: slice | np.ndarray
     time: Any
-    grid: Any
+    timeline: Timeline
     rows: Rows
 
     @property
@@ -71,10 +71,12 @@ def lay_out(
     times: Any = None,
     padded_steps: int = 0,
     step: str | None = None,
+    by_outcomes: bool = True,
 ) -> Series:
-    """Check the data and put them on their grid. A pandas `y` brings its index as the times.
+    """Check the data and put them in time order. A pandas `y` brings its index as the times.
 
     A saved fit gives its grid's `step`, and opens whatever the limits on a model's size are now.
+    Without `by_outcomes`, default priors do not look at the overall rate.
     """
     if not isinstance(model, Model):
         raise InputError("The first argument must be a Model, such as Model(LocalLevel()).")
@@ -82,40 +84,60 @@ def lay_out(
         raise InputError(f"A series may have up to {MAX_STEPS:,} steps, not {len(y):,}.")
     model.check_aligned(y=y, trials=trials, offset=offset, times=times)
     data = observe(y, trials, offset)
-    if times is None:
-        times = y.index if hasattr(y, "iloc") else np.arange(data.steps)
-    if len(times) != data.steps:
+    if times is None and hasattr(y, "iloc"):
+        times = y.index
+    if times is not None and len(times) != data.steps:
         raise InputError(f"There are {len(times)} times, but y has {data.steps} rows.")
-    grid = regular_grid(times, MAX_STEPS, step)
+    timeline = numbered(data.steps) if times is None else timeline_of(times, step)
+    row_at, clock = timeline.row_at, timeline.clock
+    steps = len(row_at)
+    covariates: list[Any] = [part.covariates() for part in model.components]
+    columns = sum(np.shape(x)[1] for x in covariates if x is not None)
     if step is None:
         # The covariates alone, before they are spread over the grid.
-        columns = sum(part.x.shape[1] for part in model.components if isinstance(part, Regression))
-        _check_size(grid.size, states=0, shocks=0, coefficients=columns)
-    row_at = grid.spread(np.arange(data.steps), fill=-1)
-    model = model.for_series(grid.size, data.steps)
-    rows = Rows(model, data.successes, data.trials, data.offset, as_times(times))
+        _check_size(steps, states=0, shocks=0, coefficients=columns)
+    if clock is not None:
+        _check_follows_time(model)
+    whole, log_odds = clock is None or clock.whole, rate_range(data if by_outcomes else None)
+    model = model.for_series(steps, data.steps, log_odds, span=timeline.span, whole=whole)
+    times = timeline.labels if times is None else as_times(times)
+    rows = Rows(model, data.successes, data.trials, data.offset, times)
 
-    varies = not is_traced(data.offset) and np.ptp(data.offset) > 0
-    needs_rows = varies or any(isinstance(part, Regression) for part in model.components)
-    shown = np.flatnonzero(row_at >= 0) if needs_rows and row_at.min() < 0 else slice(grid.size)
-    row_at = np.pad(
-        row_at, (0, max(padded_steps, padded_length(grid.size)) - grid.size), constant_values=-1
-    )
+    shown: slice | np.ndarray = slice(steps)
+    if steps > data.steps and (columns or (not is_traced(data.offset) and np.ptp(data.offset) > 0)):
+        shown = np.flatnonzero(row_at >= 0)
+    row_at = np.append(row_at, np.full(max(padded_steps, padded_length(steps)) - steps, -1))
     seen = row_at >= 0
     data = Observations(
         data.successes[row_at] * seen, data.failures[row_at] * seen, data.offset[row_at]
     )
-    parts = (p.replace(x=p.x[row_at]) if isinstance(p, Regression) else p for p in model.components)
-    target = jax.tree.map(_in_double, Target(Model(Sum(tuple(parts)), model.link), data))
+    parts = tuple(
+        part if x is None else part.with_covariates(x[row_at])
+        for part, x in zip(model.components, covariates, strict=True)
+    )
+    laid_out = model.replace(components=parts, clock=timeline.clock_for(len(row_at)))
+    leaves, structure = jax.tree.flatten(Target(laid_out, data))
+    target = jax.tree.unflatten(structure, map(_in_double, leaves))
     if step is None:
         system = target.outline()
         _, states, shocks = system.noise_root.shape
-        _check_size(grid.size, states, shocks, system.design.shape[-1])
-    return Series(target, grid.size, shown, grid.labels()[shown], grid, rows)
+        _check_size(steps, states, shocks, system.design.shape[-1])
+    return Series(target, steps, shown, timeline.labels[shown], timeline, rows)
+
+
+def _check_follows_time(model: Model) -> None:
+    for part in model.components:
+        if not part.follows_time:
+            raise InputError(
+                f"{type(part).__name__} moves one step a row, so it needs times on a regular grid, "
+                "each no more than once."
+            )
 
 
 def _in_double(leaf: Any) -> Any:
-    return jnp.asarray(leaf, float) if is_traced(leaf) else np.asarray(leaf, float)
+    return (
+        jnp.asarray(leaf, float) if isinstance(leaf, jax.core.Tracer) else np.asarray(leaf, float)
+    )
 
 
 def _check_size(steps: int, states: int, shocks: int, coefficients: int) -> None:

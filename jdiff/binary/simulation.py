@@ -4,8 +4,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, PRNGKeyArray
 
 from jdiff.binary.keys import Keys
 from jdiff.binary.model import Model
@@ -14,53 +15,98 @@ from jdiff.binary.priors import Values
 from jdiff.binary.series import MAX_STEPS, lay_out
 from jdiff.binary.target import Position, Target
 from jdiff.errors import InputError
-from jdiff.runtime.noise import standard_normal
-from jdiff.runtime.precision import in_float64
+from jdiff.runtime.noise import open_uniform, standard_normal
+from jdiff.runtime.precision import is_traced
+from jdiff.runtime.sealed import call_in_float64
 
 MAX_SIMULATED_VALUES = 200_000_000
+# Up to this many trials are drawn one by one, which compiles far faster than a binomial sampler.
+_FEW_TRIALS = 8
 
 
 class Simulation(NamedTuple):
     """Outcomes, and the truth behind them under the names that a fit gives it."""
 
-    y: np.ndarray
-    probability: np.ndarray
-    parameters: dict[str, np.ndarray]
-    paths: dict[str, np.ndarray]
+    y: Array
+    probability: Array
+    parameters: Values
+    paths: Values
 
 
-@in_float64
 def simulate(
     model: Model,
     steps: int,
     trials: Any = None,
     *,
     offset: Any = None,
+    times: Any = None,
     key: Any = None,
     draws: int | None = None,
 ) -> Simulation:
-    """Draw parameters, states and outcomes from the prior. With `draws`, that is the first axis."""
+    """Draw parameters, states and outcomes from the prior.
+
+    It works under `jit` and `vmap`, and everything but `y` can be differentiated in the model's
+    numbers. Default priors are scaled for a probability of a half.
+
+    Args:
+        model: Its priors are drawn from, and its fixed numbers are used as they are.
+        steps: The number of rows.
+        trials: One number, or one a row. 1 if left out.
+        offset: A known part of the predictor.
+        times: The time of each row, if they are not one step apart.
+        key: A JAX key or an integer. Left out, a fresh seed is drawn.
+        draws: How many series to draw, along a new first axis.
+    """
     count = 1 if draws is None else draws
     if not 1 <= steps <= MAX_STEPS or not 1 <= count <= MAX_SIMULATED_VALUES / steps:
         raise InputError(
             f"A simulation takes from 1 to {MAX_STEPS:,} steps, and from 1 to "
             f"{MAX_SIMULATED_VALUES:,} values in all."
         )
-    target = lay_out(model, np.zeros(steps), trials, offset).target
-    trials, keys = checked_trials(trials, steps), Keys(key)
-    parameters, paths = jax.tree.map(np.asarray, _draw(keys(2), target, count))
-    paths = {name: path[:, :steps] for name, path in paths.items()}
-    probability = paths.pop("probability")
-    y = keys.generator.binomial(trials.astype(np.int64), probability)
-    simulation = Simulation(y, probability, parameters, paths)
-    return jax.tree.map(lambda a: a[0], simulation) if draws is None else simulation
+
+    def compute(arguments: tuple) -> tuple[tuple, Any]:
+        key, model, trials, offset = arguments
+        series = lay_out(model, np.zeros(steps), trials, offset, times, by_outcomes=False)
+        trials, row_at = checked_trials(trials, steps), series.timeline.row_at
+        # Each row's place among the steps, which gaps come between.
+        places = np.argsort(row_at, kind="stable")[-steps:]
+        few = not is_traced(trials) and trials.max() <= _FEW_TRIALS
+        most = int(trials.max()) if few else None
+        drawn = _draw(key, series.target, places, trials, count=count, most=most)
+        y, *truth = drawn if draws is not None else jax.tree.map(_first, drawn)
+        return tuple(truth), y
+
+    key = key if is_traced(key) else Keys(key).own
+    truth, y = call_in_float64(compute, (key, model, trials, offset))
+    simulation = Simulation(y, *truth)
+    return simulation if is_traced(simulation) else jax.tree.map(np.asarray, simulation)
 
 
-@partial(jax.jit, static_argnames="count")
-def _draw(keys: Array, target: Target, count: int) -> tuple[Values, Values]:
+def _first(draws: Array) -> Any:
+    return draws[0] if is_traced(draws) else np.asarray(draws)[0]
+
+
+@partial(jax.jit, static_argnames=("count", "most"))
+def _draw(
+    key: PRNGKeyArray, target: Target, places: Array, trials: Array, count: int, most: int | None
+) -> Simulation:
+    """`most` is the largest number of trials, where it is known to be small."""
+
     def report(parameters: Array, noise: Array) -> tuple[Values, Values]:
         system = target.system(target.constrain(parameters)[0])
-        return target.report(Position(parameters, system.trajectory(noise)))
+        constants, paths = target.report(Position(parameters, system.trajectory(noise)))
+        return constants, {name: path[places] for name, path in paths.items()}
 
-    noise = standard_normal(keys[1], (count, target.outline().noise_size))
-    return jax.vmap(report)(target.sample_prior(keys[0], count), noise)
+    prior_key, noise_key, outcome_key = jax.random.split(key, 3)
+    noise = standard_normal(noise_key, (count, target.outline().noise_size))
+    parameters, paths = jax.vmap(report)(target.sample_prior(prior_key, count), noise)
+    probability = paths.pop("probability")
+    chance = jax.lax.stop_gradient(probability)
+    if most is None:
+        y = jax.random.binomial(outcome_key, jax.lax.stop_gradient(trials), chance)
+    else:
+        y = sum(
+            (open_uniform(outcome_key, chance.shape, trial) < chance) & (trial < trials)
+            for trial in range(most)
+        ) + jnp.zeros_like(chance)
+    return Simulation(y.astype(int), probability, parameters, paths)

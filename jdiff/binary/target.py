@@ -1,7 +1,7 @@
 """A model together with its data: everything that a sampler asks about the posterior."""
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -10,16 +10,17 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro.distributions.transforms import biject_to
+from numpyro.primitives import apply_stack
 
-from jdiff.binary.capture import is_captured
+from jdiff.binary.composition import AbstractModel
 from jdiff.binary.links import AbstractLink
 from jdiff.binary.observations import Observations
 from jdiff.binary.packing import pack_priors, unpack_priors
 from jdiff.binary.priors import Values
 from jdiff.statespace.system import System, Trajectory
 
-if TYPE_CHECKING:
-    from jdiff.binary.model import Model
+# The NumPyro message by which a model function offers its target to a kernel.
+TARGET_MESSAGE = "binary_target"
 
 
 class Position(NamedTuple):
@@ -35,11 +36,11 @@ class Target(eqx.Module):
     packed_model: Any
     data: Observations
 
-    def __init__(self, model: "Model", data: Observations) -> None:
+    def __init__(self, model: AbstractModel, data: Observations) -> None:
         self.packed_model, self.data = pack_priors(model), data
 
     @property
-    def model(self) -> "Model":
+    def model(self) -> AbstractModel:
         return unpack_priors(self.packed_model)
 
     def layout(self) -> dict[str, tuple[slice, tuple[int, ...]]]:
@@ -120,7 +121,7 @@ class Target(eqx.Module):
 
     def declare(self, observed: bool = True) -> Any:
         """The NumPyro model function. It returns y."""
-        if observed and is_captured(self):
+        if observed and apply_stack({"type": TARGET_MESSAGE, "value": self}).get("taken"):
             return self.data.successes
         values = {
             name: numpyro.sample(name, prior.to_event())
@@ -141,7 +142,10 @@ class Target(eqx.Module):
 
     def _report(self, values: Values, trajectory: Trajectory) -> tuple[Values, Values]:
         constants, paths = self.model.report(values, trajectory, range(self.data.steps))
-        return constants, paths | {"probability": self.link(values).cdf(trajectory.predictor)}
+        link = self.link(values)
+        if noise := self.model.noise_names():
+            paths["underlying"] = link.cdf(trajectory.predictor - sum(paths[n] for n in noise))
+        return constants, paths | {"probability": link.cdf(trajectory.predictor)}
 
 
 @jax.jit

@@ -151,7 +151,7 @@ class Job:
         if self.horizon is not None:
             # The same preset over the future rows has their covariates, intercept included.
             ahead = self._model(self.horizon, future["x"], fit.model.link)
-            x = [part.x for part in ahead.components if isinstance(part, binary.Regression)]
+            x = [rows for part in ahead.components if (rows := part.covariates()) is not None]
             forecast = fit.forecast(
                 self.horizon, **future | {"x": x[0] if len(x) == 1 else x or None}
             )

@@ -120,6 +120,13 @@ class System(NamedTuple):
         predictor = self.predictor(states, start[self.state_size :])
         return Trajectory(innovations, start, states, predictor)
 
+    def continued(
+        self, start: Float[Array, " state+coefficient"], noise: Float[Array, " noise"]
+    ) -> Trajectory:
+        """A forecast's draw: the run from a known first state and known coefficients."""
+        known = self._replace(start_mean=start, start_sd=jnp.zeros_like(start))
+        return known.trajectory(noise)
+
     def without_coefficients(self) -> "System":
         """The same model, with the fixed coefficients as states that never move."""
         count = self.design.shape[1]

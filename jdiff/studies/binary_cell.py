@@ -104,4 +104,5 @@ def _simulate(
     model = preset_model(T, link_from_text(true_link), sd=true_sd, start=normal(0.0, 0.5))
     drawn = binary.simulate(model, T, trials, key=int(rng.integers(2**63)))
     y = drawn.y - rng.binomial(drawn.y, flip) + rng.binomial(trials - drawn.y, flip)
-    return Series("simulated", np.arange(T), y, np.arange(T), np.full(T, trials)), drawn.probability
+    series = Series("simulated", np.arange(T), np.asarray(y), np.arange(T), np.full(T, trials))
+    return series, np.asarray(drawn.probability)

@@ -112,7 +112,7 @@ def regular_grid(times: Any, max_steps: int = MAX_STEPS, step: str | None = None
     return grid
 
 
-def _no_grid(times: Times) -> InputError:
+def _no_grid(times: Times) -> NoGridError:
     """Cite the first gap that is no multiple of the usual one."""
     distinct, first = np.unique(ticks(times), return_index=True)
     gaps = np.diff(distinct).astype(float)

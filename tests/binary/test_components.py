@@ -71,8 +71,8 @@ def test_repeated_components_get_distinct_names():
         "level_sd_2",
         "slope_sd_2",
         "ar_phi",
-        "ar_sd",
-        "ar_sd_2",
+        "ar_stationary_sd",
+        "ar_stationary_sd_2",
     ]
 
 

@@ -73,7 +73,7 @@ def test_units_and_origins_leave_the_probabilities_alone(result):
 
 
 def test_future_covariates_with_other_dates_are_refused(result):
-    backwards = X[:3].set_axis(result.series.grid.future(3)[::-1])
+    backwards = X[:3].set_axis(result.series.timeline.future(3)[::-1])
     with pytest.raises(InputError, match="different indexes"):
         result.forecast(3, x=backwards, offset=0.0)
 

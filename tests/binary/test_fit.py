@@ -3,6 +3,7 @@
 import arviz_stats
 import jax
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpyro.diagnostics import effective_sample_size
@@ -12,7 +13,7 @@ from jdiff import InputError
 from jdiff.binary import LocalLevel, Model, fit, fit_many, load, predict_one_step
 from tests.binary.statistical import grid
 
-MODEL = Model(LocalLevel())
+MODEL = Model(LocalLevel(dist.HalfNormal(0.5), dist.Normal(0.0, 2.0)))
 MONTHS = pd.period_range("2020-01", periods=40, freq="M")
 Y = pd.Series(
     np.random.default_rng(0).binomial(3, stats.norm.cdf(np.sin(np.arange(40) / 6))), MONTHS, float

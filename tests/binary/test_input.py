@@ -24,7 +24,6 @@ LEVEL = Model(LocalLevel())
         ({"y": [0, 1], "trials": [1, 1, 1]}, "trials has shape"),
         ({"y": [0, 1], "offset": [0, np.nan]}, "Row 2 .* offset"),
         ({"y": [0, 1], "times": [1, 2, 3]}, "3 times"),
-        ({"y": [0, 1, 1], "times": [1, 2, 2]}, "more than once"),
         ({"y": ["yes", "no"]}, "only numbers"),
         ({"y": []}, "at least one row"),
         ({"y": np.zeros((2, 3))}, "one series"),

@@ -13,7 +13,7 @@ from jdiff.binary.sampling.diagnostics import diagnose
 from tests.binary.statistical import grid
 
 Y = np.array([0, 1, 0, 0, np.nan, 2, 1, 3, 2, 3, 3, 1])
-MODEL = Model(LocalLevel())
+MODEL = Model(LocalLevel(dist.HalfNormal(0.5), dist.Normal(0.0, 2.0)))
 
 
 def assert_mean(draws, expected):

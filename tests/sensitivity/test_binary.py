@@ -26,7 +26,7 @@ AT = {"nu": 4.0, "level_sd.scale": 0.5, "level_start.scale": 2.0}
 
 
 def model(nu=4.0, scale=0.5):
-    return Model(LocalLevel(sd=half_normal(scale)), StudentT(nu))
+    return Model(LocalLevel(half_normal(scale), dist.Normal(0.0, 2.0)), StudentT(nu))
 
 
 @functools.cache
@@ -199,16 +199,18 @@ def test_the_command_on_one_link_and_on_two(tmp_path, capsys):
     assert main([*command, "--sensitivity", "--out", str(tmp_path)]) == 0
     assert "The fit leans most on" in capsys.readouterr().out
     assert (tmp_path / "sensitivity.png").exists()
-    assert main([*command, "--link", "t:8", "--bound", "level_sd.scale=0.4:1", "--json"]) == 0
+    assert main([*command, "--link", "t:8", "--bound", "level_sd.scale=0.1:0.4", "--json"]) == 0
     best, other = json.loads(capsys.readouterr().out)
-    assert best["verdict_sensitivity"]["tipping"]["curves"]["level_sd.scale"]["holds"] == [0.4, 1]
+    assert best["verdict_sensitivity"]["tipping"]["curves"]["level_sd.scale"]["holds"] == [0.1, 0.4]
     assert {row["name"] for row in other["sensitivity"]["assumptions"]} > AT.keys()
     assert main([*command, "--bound", "nu=1:3"]) == 2
 
 
 def test_every_prior_number_has_a_name_and_moves_its_whole_prior():
     x = np.column_stack([np.ones(60), np.arange(60)])
-    parts = AR1(sd=dist.TruncatedNormal(0.2, 1.0, low=0.0)) + Regression(x, names=["one", "day"])
+    parts = AR1(dist.Uniform(-1, 1), dist.TruncatedNormal(0.2, 1.0, low=0.0)) + Regression(
+        x, names=["one", "day"]
+    )
     parts += LocalLevel(sd=dist.LogNormal(-2.0, 1.0), start=0.0) + LocalLevel(sd=0.1)
     target = lay_out(Model(parts, StudentT()), Y, TRIALS).target
     numbers = numbers_of(target)

@@ -155,15 +155,28 @@ class LinkParameters(AbstractBlock):
     def __call__(
         self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Walk
     ) -> tuple[Chain, Any]:
-        target, predictor = context.target, chain.position().trajectory.predictor
+        target, held = context.target, chain.position().trajectory
+
+        def evaluate(parameters: Array) -> tuple[Array, Trajectory]:
+            values, log_prior = target.constrain(parameters)
+            # A default prior of the level follows ν.
+            system = target.system(values)
+            free, sd = system.start_sd > 0, jnp.where(system.start_sd > 0, system.start_sd, 1)
+            first = jnp.where(
+                free, (held.start - system.start_mean) / sd, held.innovations[: sd.size]
+            )
+            log_prior -= jnp.sum(0.5 * first**2 + jnp.log(sd))
+            log_density = (
+                log_prior + target.log_likelihood(target.link(values), held.predictor).sum()
+            )
+            return log_density, held._replace(innovations=held.innovations.at[: sd.size].set(first))
 
         def log_density(parameters: Array) -> Array:
-            values, log_prior = target.constrain(parameters)
-            return log_prior + target.log_likelihood(target.link(values), predictor).sum()
+            return evaluate(parameters)[0]
 
         place = slice(target.component_count, None)
         parameters, memory = walk(key, log_density, chain.parameters, place, memory, context.gain)
-        return Chain(parameters, chain.trajectory), memory
+        return Chain(parameters, evaluate(parameters)[1]), memory
 
 
 def _shock_sizes(system: System) -> Array:

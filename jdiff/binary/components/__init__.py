@@ -3,6 +3,7 @@
 from jdiff.binary.components.autoregression import AR1
 from jdiff.binary.components.base import AbstractComponent, Sum
 from jdiff.binary.components.custom import Custom
+from jdiff.binary.components.overdispersion import Overdispersion
 from jdiff.binary.components.regression import Regression
 from jdiff.binary.components.seasonal import Seasonal
 from jdiff.binary.components.trends import LocalLevel, LocalLinearTrend, SmoothTrend
@@ -13,6 +14,7 @@ __all__ = [
     "Custom",
     "LocalLevel",
     "LocalLinearTrend",
+    "Overdispersion",
     "Regression",
     "Seasonal",
     "SmoothTrend",

@@ -1,18 +1,42 @@
 """What a component must say about itself. No sampler knows more than this."""
 
 import abc
-import copy
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
-from jdiff.binary.priors import Parameter, Values
+from jdiff.binary.components.steps import Steps
+from jdiff.binary.priors import SD, Parameter, Replaceable, Support, Values
 from jdiff.statespace.system import System
+from jdiff.timeaxis.alignment import RowLabels
 
 
-class AbstractComponent(eqx.Module):
-    """One additive part of the predictor. A new one needs `name`, `parameters` and `system`."""
+class Scales(NamedTuple):
+    """What default priors are measured against, so that they ignore the resolution.
+
+    Attributes:
+        span: The length of the series, in steps.
+        whole: Whether its rows are whole steps apart.
+        centred: Whether some part has a free level, so that covariates can be centred.
+    """
+
+    span: float
+    whole: bool
+    centred: Any
+
+
+class AbstractComponent(Replaceable):
+    """One additive part of the predictor. A new one needs `name`, `parameters` and `system`.
+
+    Attributes:
+        follows_time: Whether `system` heeds `time.lengths`. If not, the part is refused for rows
+            that are not one step apart.
+        is_noise: Whether the part is left out of the underlying probability.
+    """
+
+    follows_time: ClassVar[bool] = False
+    is_noise: ClassVar[bool] = False
 
     @property
     @abc.abstractmethod
@@ -24,34 +48,58 @@ class AbstractComponent(eqx.Module):
         """Each parameter's prior or fixed value, under the name that results give it."""
 
     @abc.abstractmethod
-    def system(self, values: Values, time: range) -> System:
-        """The Gaussian system over the steps in `time`, given a value for each parameter."""
+    def system(self, values: Values, time: Steps) -> System:
+        """The Gaussian system over the rows in `time`, given a value for each parameter."""
 
-    def with_defaults(self, steps: int, has_free_level: bool) -> Self:
-        """Fill in the priors that the user left out, for a series of `steps` steps."""
+    def starts(self) -> dict[str, Parameter]:
+        """The priors of first states and coefficients, which `system` reads with `start_of`.
+
+        A normal one is integrated with the states, and any other is sampled as a parameter.
+        """
+        return {}
+
+    def supports(self) -> dict[str, Support]:
+        """The values that each parameter may take, if not all. A name in "sd" is positive."""
+        return {name: SD for name in self.parameters() if name.split("_")[-1] == "sd"}
+
+    def labels(self) -> dict[str, tuple[str, ...]]:
+        """The names of the entries of each parameter, estimate or path that has several."""
+        return {}
+
+    def with_defaults(self, scales: Scales) -> Self:
+        """Fill in the priors that the user left out, as they should be under the probit link."""
         return self
 
-    def has_free_level(self) -> bool:
-        """Whether this part takes up a constant, with a prior that the user has not chosen."""
-        return False
+    def free_level(self) -> dict[str, ArrayLike]:
+        """A start whose prior the user has not chosen, and the change that adds 1 to every row."""
+        return {}
+
+    def covariates(self) -> Float[ArrayLike, "row covariate"] | None:
+        """The part's own data, if it has a row of them for each outcome."""
+        return None
+
+    def covariate_index(self) -> RowLabels | None:
+        """The pandas index that the covariates came with."""
+        return None
+
+    def with_covariates(self, x: Float[ArrayLike, "row covariate"]) -> Self:
+        """The part with other rows of `covariates`."""
+        raise NotImplementedError
+
+    def read_covariates(self, x: Any) -> Float[ArrayLike, "row covariate"]:
+        """Further rows of `covariates`, from what a user gives for them."""
+        raise NotImplementedError
 
     def check_steps(self, steps: int) -> None:
-        """Refuse a number of steps that this part's own data do not cover."""
+        """Refuse a number of steps that this part's own matrices do not cover."""
 
-    def estimates(self, start: Float[Array, " start"]) -> Values:
-        """Further constants to report, from the first state and the fixed coefficients."""
+    def estimates(self, values: Values, start: Float[Array, " start"]) -> Values:
+        """Further constants to report, from the parameters, first state and fixed coefficients."""
         return {}
 
     def paths(self, states: Float[Array, "time state"]) -> Values:
         """Further series to report, beside this part's contribution to the predictor."""
         return {}
-
-    def replace(self, **changes: Any) -> Self:
-        """A copy with the given fields changed."""
-        changed = copy.copy(self)
-        for name, value in changes.items():
-            object.__setattr__(changed, name, value)
-        return changed
 
     def __add__(self, other: "AbstractComponent | Sum") -> "Sum":
         return Sum((self,)) + other

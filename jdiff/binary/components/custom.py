@@ -1,7 +1,7 @@
 """A component from the user's own F, G and W."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -10,7 +10,8 @@ import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import Array
 
-from jdiff.binary.components.base import AbstractComponent
+from jdiff.binary.components.base import AbstractComponent, Scales
+from jdiff.binary.components.steps import Steps
 from jdiff.binary.components.trends import START_SD
 from jdiff.binary.observations import as_numbers
 from jdiff.binary.priors import (
@@ -20,8 +21,7 @@ from jdiff.binary.priors import (
     normal,
     or_default,
     repeated,
-    start_moments,
-    unless_normal,
+    start_of,
 )
 from jdiff.errors import InputError
 from jdiff.runtime.precision import is_traced
@@ -41,7 +41,7 @@ class Custom(AbstractComponent):
 
     arrays: dict[str, Array]
     own: dict[str, Parameter]
-    start: Parameter
+    start: Parameter | None
     functions: tuple[tuple[str, Callable], ...] = eqx.field(static=True)
     label: str = eqx.field(static=True)
     size: int = eqx.field(static=True)
@@ -61,7 +61,7 @@ class Custom(AbstractComponent):
         self.functions = tuple((key, value) for key, value in given.items() if callable(value))
         self.arrays = {key: as_numbers(v, key) for key, v in given.items() if not callable(v)}
         self.own, self.label = dict(parameters or {}), name
-        self.start = or_default(start, normal(0.0, START_SD))
+        self.start = start
         examples = {
             k: np.zeros(v.shape()) if isinstance(v, dist.Distribution) else v
             for k, v in self.own.items()
@@ -88,17 +88,23 @@ class Custom(AbstractComponent):
             raise InputError(f"F, G and W cover {self.rows} time steps, but {steps} are needed.")
 
     def parameters(self) -> dict[str, Parameter]:
-        return self.own | unless_normal(**{f"{self.name}_start": repeated(self.start, self.size)})
+        return self.own
 
-    def system(self, values: Values, time: range) -> System:
+    def starts(self) -> dict[str, Parameter]:
+        return {f"{self.name}_start": repeated(self.start, self.size)}
+
+    def with_defaults(self, scales: Scales) -> Self:
+        return self.replace(start=or_default(self.start, normal(0.0, START_SD)))
+
+    def system(self, values: Values, time: Steps) -> System:
         def rows(key: str, ahead: int) -> Array:
             matrix = matrices[key]
             if matrix.ndim == RANKS[key]:
                 return matrix[None]
-            return matrix[np.minimum(np.array(time) + ahead, len(matrix) - 1)]
+            return matrix[np.minimum(np.arange(time.start, time.stop) + ahead, len(matrix) - 1)]
 
         matrices = self._matrices(values)
-        mean, sd = start_moments(self.start, f"{self.name}_start", values)
+        mean, sd = start_of(values, f"{self.name}_start")
         root = jax.vmap(matrix_root)(rows("W", 1))
         return make_system(
             len(time), rows("F", 0), rows("G", 1), root, start_mean=mean, start_sd=sd

@@ -1,6 +1,5 @@
 """Regression on covariates, with fixed or time-varying coefficients."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -10,22 +9,23 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jdiff.binary.components.base import AbstractComponent
+from jdiff.binary.components.base import AbstractComponent, Scales
+from jdiff.binary.components.steps import Steps
+from jdiff.binary.components.trends import LEVEL_REACH, START_SD, default_walk_sd
 from jdiff.binary.observations import as_numbers, refuse_rows
 from jdiff.binary.priors import (
     Parameter,
     Values,
     check_parameter,
-    half_normal,
     is_prior,
     normal,
     or_default,
     repeated,
-    start_moments,
-    unless_normal,
+    start_of,
 )
 from jdiff.errors import InputError
 from jdiff.runtime.precision import is_traced
+from jdiff.statespace.processes import safe_sqrt
 from jdiff.statespace.system import System, make_system
 from jdiff.timeaxis.alignment import RowLabels
 
@@ -34,20 +34,29 @@ from jdiff.timeaxis.alignment import RowLabels
 _SAFE_SIZE = 1e100
 # Past this size, or its inverse, float64 has no room for a coefficient and its posterior's tails.
 _GREATEST_SIZE = 1e290
+# In probit units, the prior sd of the effect of a typical change; a constant column is a level.
+COEFFICIENT_SD, _DRIFT = START_SD, LEVEL_REACH / START_SD
+# A value is wild past this many median distances from the median: 6.7 sds of a normal.
+_WILD = 10
 
 
 class Regression(AbstractComponent):
     """x_t'β, for covariates `x` with a row for each observation. No intercept is added.
 
-    `prior` is that of each coefficient. With `varying=True`, or an `sd`, the coefficients are
-    random walks with steps of standard deviation `sd`, and `prior` is that of their first values.
-
     The default prior is N(0, 2²) for the effect of a typical change in each covariate. Where a
     level or a constant column also has its default prior, that prior describes the series at the
     covariates' means, so that their origins do not matter either. The level, or an intercept in
     another component, is then reported at those means.
+
+    Args:
+        x: An array or a DataFrame, with a column for each covariate.
+        prior: That of each coefficient, or of its first value if it varies.
+        varying: Whether the coefficients are random walks.
+        sd: The standard deviation of their change over one step. It implies `varying`.
+        names: The covariates' names, if `x` has none.
     """
 
+    follows_time = True
     x: Float[Array, "time covariate"]
     prior: Parameter | None
     sd: Parameter | None
@@ -86,52 +95,68 @@ class Regression(AbstractComponent):
     def _coefficients(self) -> str:
         return "coefficient_start" if self.varying else "coefficients"
 
-    def labelled_names(self) -> list[str]:
-        """What is reported with one entry for each covariate."""
+    def labels(self) -> dict[str, tuple[str, ...]]:
         drifting = ["coefficient_sd", "varying_coefficients"] if self.varying else []
-        return [self._coefficients, *drifting]
+        return dict.fromkeys([self._coefficients, *drifting], self.names)
 
-    def check_steps(self, steps: int) -> None:
-        if len(self.x) != steps:
-            raise InputError(f"The covariates have {len(self.x)} rows, but y has {steps}.")
+    def covariates(self) -> Float[ArrayLike, "row covariate"]:
+        return self.x
 
-    def has_free_level(self) -> bool:
-        if self.prior is not None or is_traced(self.x):
-            return False
-        return bool(np.any((np.ptp(self.x, axis=0) == 0) & (self.x[0] != 0)))
+    def covariate_index(self) -> RowLabels | None:
+        return self.row_labels
 
-    def with_defaults(self, steps: int, has_free_level: bool) -> Self:
-        xp: Any = jnp if is_traced(self.x) else np
-        centred, x = self, self.x / self.unit
-        if self.prior is None and has_free_level:
-            constant = xp.ptp(self.x, axis=0) == 0
-            carrier = constant & (self.x[0] != 0)
-            carrier &= xp.cumsum(carrier) == 1
-            centred = self.replace(
-                centre=xp.where(constant, 0.0, x.mean(0) * self.unit),
-                intercept=carrier / xp.where(carrier, self.x[0], 1.0),
-            )
-        spread = self.unit * xp.sqrt(xp.mean((x - centred.centre / self.unit) ** 2, axis=0))
-        spread = xp.where(spread > 0, spread, 1.0)
-        sd = or_default(self.sd, half_normal(2 / math.sqrt(steps) / spread))
-        return centred.replace(
-            prior=or_default(self.prior, normal(np.zeros(len(self.names)), 2 / spread)),
-            sd=sd if self.varying else None,
+    def with_covariates(self, x: Float[ArrayLike, "row covariate"]) -> Self:
+        return self.replace(x=x)
+
+    def read_covariates(self, x: Any) -> Float[ArrayLike, "row covariate"]:
+        if hasattr(x, "columns") and self.names != default_names(len(self.names)):
+            x = x.rename(columns=str)
+            if missing := [name for name in self.names if name not in x]:
+                raise InputError(f"The future covariates lack {missing[0]!r}.")
+            x = x[list(self.names)]
+        return covariate_matrix(x)[0]
+
+    def free_level(self) -> dict[str, ArrayLike]:
+        if self.prior is not None:
+            return {}
+        weights = _intercept(self.x)
+        return {self._coefficients: weights} if is_traced(weights) or weights.any() else {}
+
+    def with_defaults(self, scales: Scales) -> Self:
+        if self.prior is not None and (self.sd is not None or not self.varying):
+            return self.replace(row_labels=None)
+        xp: Any = jnp if is_traced((self.x, scales.centred)) else np
+        x, centre, intercept = _tamed(xp, self.x / self.unit), self.centre, self.intercept
+        if self.prior is None:
+            varies = (self.x != self.x[0]).any(0)
+            centre = xp.where(varies & scales.centred, x.mean(0) * self.unit, 0.0)
+            intercept = _intercept(self.x)
+        square = xp.mean((x - centre / self.unit) ** 2, axis=0)
+        size = COEFFICIENT_SD / xp.where(square > 0, self.unit, 1)
+        size = size / xp.sqrt(xp.where(square > 0, square, 1))
+        return self.replace(
+            prior=or_default(self.prior, normal(np.zeros(len(self.names)), size)),
+            sd=or_default(self.sd, default_walk_sd(scales, size * _DRIFT))
+            if self.varying
+            else None,
+            centre=centre,
+            intercept=intercept,
             row_labels=None,
         )
 
     def parameters(self) -> dict[str, Parameter]:
-        size = len(self.names)
-        drift = {"coefficient_sd": repeated(self.sd, size)} if self.varying else {}
-        return drift | unless_normal(**{self._coefficients: repeated(self.prior, size)})
+        return {"coefficient_sd": repeated(self.sd, len(self.names))} if self.varying else {}
 
-    def system(self, values: Values, time: range) -> System:
+    def starts(self) -> dict[str, Parameter]:
+        return {self._coefficients: repeated(self.prior, len(self.names))}
+
+    def system(self, values: Values, time: Steps) -> System:
         x = jnp.asarray(self.x)[time.start : time.stop] - self.centre
-        mean, sd = start_moments(self.prior, self._coefficients, values)
+        mean, sd = start_of(values, self._coefficients)
         drift_sd = values["coefficient_sd"] * self.unit if self.varying else None
-        return regression_system(x / self.unit, (mean * self.unit, sd * self.unit), drift_sd)
+        return regression_system(x / self.unit, time, (mean * self.unit, sd * self.unit), drift_sd)
 
-    def estimates(self, start: Array) -> Values:
+    def estimates(self, values: Values, start: Array) -> Values:
         return {} if self.varying else {"coefficients": self._uncentred(start)}
 
     def paths(self, states: Array) -> Values:
@@ -143,13 +168,34 @@ class Regression(AbstractComponent):
         return coefficients - self.intercept * shift
 
 
-def regression_system(x: Array, start: tuple[Any, Any], drift_sd: Array | None) -> System:
+def regression_system(
+    x: Array, time: Steps, start: tuple[Any, Any], drift_sd: Array | None
+) -> System:
     """The system of x_t'β_t, for β_t that is fixed or takes random steps of size `drift_sd`."""
     mean, sd = start
     if drift_sd is None:
         return make_system(len(x), design=x, start_mean=mean, start_sd=sd)
     identity = jnp.eye(x.shape[1])
-    return make_system(len(x), x, identity, identity * drift_sd, start_mean=mean, start_sd=sd)
+    root = safe_sqrt(time.lengths)[:, None, None] * identity * drift_sd
+    return make_system(len(x), x, identity, root, start_mean=mean, start_sd=sd)
+
+
+def _intercept(x: Any) -> Any:
+    """The coefficients that give 1 in every row, by the first constant column; 0 without one."""
+    constant = (x == x[0]).all(0) & (x[0] != 0)
+    first = constant & (constant.cumsum() == 1)
+    return first / (x[0] * first + ~first)
+
+
+def _tamed(xp: Any, x: Any) -> Any:
+    """The covariates with their wild values pulled in, so that none decides a default prior."""
+    rows, columns = len(x), np.arange(x.shape[1])
+    median = xp.sort(x, axis=0)[rows // 2]
+    distances = xp.sort(xp.abs(x - median), axis=0)
+    # Ties with the median are left out, or a rare indicator would have no spread.
+    ties = (distances == 0).sum(0)
+    reach = _WILD * distances[xp.minimum((rows + ties) // 2, rows - 1), columns]
+    return xp.clip(x, median - reach, median + reach)
 
 
 def _units(x: np.ndarray, names: Sequence[str]) -> np.ndarray:

@@ -7,19 +7,20 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
-from jdiff.binary.components.base import AbstractComponent
+from jdiff.binary.components.base import AbstractComponent, Scales
 from jdiff.binary.components.regression import regression_system
+from jdiff.binary.components.steps import Steps
+from jdiff.binary.components.trends import default_walk_sd
 from jdiff.binary.priors import (
     Parameter,
+    Support,
     Values,
     check_parameter,
-    half_normal,
     is_prior,
     normal,
     or_default,
     repeated,
-    start_moments,
-    unless_normal,
+    start_of,
 )
 from jdiff.errors import InputError
 from jdiff.runtime.precision import is_traced
@@ -31,11 +32,16 @@ DEFAULT_HARMONICS = 3
 class Seasonal(AbstractComponent):
     """Cosines and sines of the first `harmonics` multiples of 2π / `period`.
 
-    The period is in steps and need not be whole. `prior` is that of each term's coefficient.
-    With `drifting=True`, or an `sd`, the coefficients are random walks with one common `sd`.
+    Args:
+        period: In steps. It need not be whole.
+        harmonics: By default 3, or as many as a short period has.
+        prior: That of each term's coefficient.
+        drifting: Whether the coefficients are random walks.
+        sd: The standard deviation of their change over one step. It implies `drifting`.
     """
 
     name = "seasonal"
+    follows_time = True
     period: Parameter
     prior: Parameter | None
     sd: Parameter | None
@@ -65,21 +71,26 @@ class Seasonal(AbstractComponent):
         check_parameter("prior", prior, size=self.terms)
         check_parameter("sd", sd, low=0)
 
-    def with_defaults(self, steps: int, has_free_level: bool) -> Self:
+    def with_defaults(self, scales: Scales) -> Self:
         # The pattern as a whole then has a prior sd near 1, however many harmonics it has.
-        scale = math.sqrt(2 / self.terms)
-        sd = or_default(self.sd, half_normal(scale / math.sqrt(steps)))
-        prior = or_default(self.prior, normal(0.0, scale))
-        return self.replace(prior=prior, sd=sd if self.drifting else None)
+        size = math.sqrt(2 / self.terms)
+        return self.replace(
+            prior=or_default(self.prior, normal(0.0, size)),
+            sd=or_default(self.sd, default_walk_sd(scales, size)) if self.drifting else None,
+        )
 
     def parameters(self) -> dict[str, Parameter]:
-        drift = {"seasonal_sd": self.sd} if self.drifting else {}
-        starts = unless_normal(seasonal_start=repeated(self.prior, self.terms))
-        return {"period": self.period} | drift | starts
+        return {"period": self.period} | ({"seasonal_sd": self.sd} if self.drifting else {})
 
-    def system(self, values: Values, time: range) -> System:
+    def starts(self) -> dict[str, Parameter]:
+        return {"seasonal_start": repeated(self.prior, self.terms)}
+
+    def supports(self) -> dict[str, Support]:
+        return super().supports() | {"period": Support(2.0, known=True)}
+
+    def system(self, values: Values, time: Steps) -> System:
         term = np.arange(self.terms)
-        turns = jnp.arange(time.start, time.stop)[:, None] * (term // 2 + 1) / values["period"]
+        turns = time.elapsed[:, None] * (term // 2 + 1) / values["period"]
         waves = jnp.cos(2 * np.pi * (turns - term % 2 / 4))
-        start = start_moments(self.prior, "seasonal_start", values)
-        return regression_system(waves, start, values.get("seasonal_sd"))
+        start = start_of(values, "seasonal_start")
+        return regression_system(waves, time, start, values.get("seasonal_sd"))

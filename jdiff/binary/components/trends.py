@@ -5,30 +5,49 @@ from typing import Self
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpyro.distributions as dist
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
-from jdiff.binary.components.base import AbstractComponent
+from jdiff.binary.components.base import AbstractComponent, Scales
+from jdiff.binary.components.steps import Steps
+from jdiff.binary.distributions import HalfStudentT
 from jdiff.binary.priors import (
     Parameter,
     Values,
     check_parameter,
-    half_normal,
+    log_normal,
     normal,
     or_default,
-    start_moments,
-    unless_normal,
+    start_of,
 )
-from jdiff.statespace.system import System, make_system
+from jdiff.statespace.processes import integrated_walk, random_walk, safe_sqrt, summed_walk
+from jdiff.statespace.system import System
 
-LEVEL_SD_SCALE = 0.5
-START_SD = 2.0
+# In probit units: the sd of a first level, and how far a level and a slope carry it in the span.
+START_SD, LEVEL_REACH, SLOPE_REACH = 2.0, 1.5, 5.0
+# How often a trend should turn is not known even to an order of magnitude.
+_SLOPE_LOG_SD = 1.5
+
+
+def default_walk_sd(scales: Scales, reach: ArrayLike) -> Parameter:
+    """The prior of the sd of a walk that goes about `reach` probit units in the whole span."""
+    return HalfStudentT(reach / math.sqrt(scales.span))
+
+
+def _default_slope_sd(scales: Scales) -> Parameter:
+    # The trend wanders by sd * span^1.5 / sqrt(3).
+    return log_normal(SLOPE_REACH / scales.span**1.5, _SLOPE_LOG_SD)
 
 
 class LocalLevel(AbstractComponent):
-    """A random walk with steps of standard deviation `sd`, whose first value is `start`."""
+    """A random walk.
+
+    Args:
+        sd: The standard deviation of its change over one step.
+        start: Its first value.
+    """
 
     name = "level"
+    follows_time = True
     sd: Parameter | None = None
     start: Parameter | None = None
 
@@ -36,28 +55,33 @@ class LocalLevel(AbstractComponent):
         check_parameter("sd", self.sd, low=0)
         check_parameter("start", self.start)
 
-    def with_defaults(self, steps: int, has_free_level: bool) -> Self:
+    def with_defaults(self, scales: Scales) -> Self:
         return self.replace(
-            sd=or_default(self.sd, half_normal(LEVEL_SD_SCALE)),
+            sd=or_default(self.sd, default_walk_sd(scales, LEVEL_REACH)),
             start=or_default(self.start, normal(0.0, START_SD)),
         )
 
-    def has_free_level(self) -> bool:
-        return self.start is None
+    def free_level(self) -> dict[str, ArrayLike]:
+        return {"level_start": 1.0} if self.start is None else {}
 
     def parameters(self) -> dict[str, Parameter]:
-        return {"level_sd": self.sd, **unless_normal(level_start=self.start)}
+        return {"level_sd": self.sd}
 
-    def system(self, values: Values, time: range) -> System:
-        mean, sd = start_moments(self.start, "level_start", values)
-        root = [[values["level_sd"]]]
-        return make_system(len(time), [1], [[1]], root, start_mean=mean, start_sd=sd)
+    def starts(self) -> dict[str, Parameter]:
+        return {"level_start": self.start}
+
+    def system(self, values: Values, time: Steps) -> System:
+        mean, sd = start_of(values, "level_start")
+        return random_walk(
+            len(time), time.lengths, values["level_sd"], start_mean=mean, start_sd=sd
+        )
 
 
 class AbstractTrend(AbstractComponent):
     """A level that grows by a slope, which is itself a random walk."""
 
     name = "trend"
+    follows_time = True
     start: eqx.AbstractVar[Parameter | None]
     start_slope: eqx.AbstractVar[Parameter | None]
 
@@ -65,35 +89,36 @@ class AbstractTrend(AbstractComponent):
         check_parameter("start", self.start)
         check_parameter("start_slope", self.start_slope)
 
-    def has_free_level(self) -> bool:
-        return self.start is None
+    def free_level(self) -> dict[str, ArrayLike]:
+        return {"trend_start": 1.0} if self.start is None else {}
+
+    def starts(self) -> dict[str, Parameter]:
+        return {"trend_start": self.start, "slope_start": self.start_slope}
 
     def paths(self, states: Array) -> Values:
         return {"slope": states[:, 1]}
 
-    def _with_default_starts(self, steps: int) -> Self:
+    def _with_default_starts(self, scales: Scales) -> Self:
+        slope = normal(0.0, SLOPE_REACH / scales.span)
         return self.replace(
             start=or_default(self.start, normal(0.0, START_SD)),
-            start_slope=or_default(self.start_slope, normal(0.0, 5.0 / steps)),
+            start_slope=or_default(self.start_slope, slope),
         )
 
-    def _starts(self) -> dict[str, Parameter]:
-        return {"trend_start": self.start, "slope_start": self.start_slope}
-
-    def _system(self, values: Values, time: range, root: list) -> System:
-        moments = [start_moments(start, name, values) for name, start in self._starts().items()]
-        mean, sd = jnp.array(moments, float).T
-        return make_system(len(time), [1, 0], [[1, 1], [0, 1]], root, start_mean=mean, start_sd=sd)
-
-
-def _default_slope_sd(steps: int) -> dist.Distribution:
-    # The trend wanders by sd * steps^1.5 / sqrt(3). How often it should turn is not known even
-    # to an order of magnitude, hence a wide prior on the log scale.
-    return dist.LogNormal(math.log(5.0 / steps**1.5), 1.5, validate_args=False)
+    def _smooth_system(self, values: Values, time: Steps) -> System:
+        mean, sd = jnp.array([start_of(values, name) for name in self.starts()], float).T
+        walk = summed_walk if time.whole else integrated_walk
+        return walk(len(time), time.lengths, values["slope_sd"], start_mean=mean, start_sd=sd)
 
 
 class SmoothTrend(AbstractTrend):
-    """An integrated random walk: only the slope gets shocks, of standard deviation `sd`."""
+    """An integrated random walk: only the slope gets shocks.
+
+    Args:
+        sd: The standard deviation of the slope's change over one step.
+        start: The first level.
+        start_slope: The first slope, a step.
+    """
 
     sd: Parameter | None = None
     start: Parameter | None = None
@@ -102,19 +127,26 @@ class SmoothTrend(AbstractTrend):
     def __check_init__(self) -> None:
         check_parameter("sd", self.sd, low=0)
 
-    def with_defaults(self, steps: int, has_free_level: bool) -> Self:
-        sd = or_default(self.sd, _default_slope_sd(steps))
-        return self._with_default_starts(steps).replace(sd=sd)
+    def with_defaults(self, scales: Scales) -> Self:
+        sd = or_default(self.sd, _default_slope_sd(scales))
+        return self._with_default_starts(scales).replace(sd=sd)
 
     def parameters(self) -> dict[str, Parameter]:
-        return {"slope_sd": self.sd, **unless_normal(**self._starts())}
+        return {"slope_sd": self.sd}
 
-    def system(self, values: Values, time: range) -> System:
-        return self._system(values, time, [[0], [values["slope_sd"]]])
+    def system(self, values: Values, time: Steps) -> System:
+        return self._smooth_system(values, time)
 
 
 class LocalLinearTrend(AbstractTrend):
-    """A trend whose level and slope both get shocks."""
+    """A trend whose level and slope both get shocks.
+
+    Args:
+        level_sd: The standard deviation of the level's own change over one step.
+        slope_sd: That of the slope's.
+        start: The first level.
+        start_slope: The first slope, a step.
+    """
 
     level_sd: Parameter | None = None
     slope_sd: Parameter | None = None
@@ -125,15 +157,16 @@ class LocalLinearTrend(AbstractTrend):
         check_parameter("level_sd", self.level_sd, low=0)
         check_parameter("slope_sd", self.slope_sd, low=0)
 
-    def with_defaults(self, steps: int, has_free_level: bool) -> Self:
-        return self._with_default_starts(steps).replace(
-            level_sd=or_default(self.level_sd, half_normal(LEVEL_SD_SCALE)),
-            slope_sd=or_default(self.slope_sd, _default_slope_sd(steps)),
+    def with_defaults(self, scales: Scales) -> Self:
+        return self._with_default_starts(scales).replace(
+            level_sd=or_default(self.level_sd, default_walk_sd(scales, LEVEL_REACH)),
+            slope_sd=or_default(self.slope_sd, _default_slope_sd(scales)),
         )
 
     def parameters(self) -> dict[str, Parameter]:
-        scales = {"level_sd": self.level_sd, "slope_sd": self.slope_sd}
-        return scales | unless_normal(**self._starts())
+        return {"level_sd": self.level_sd, "slope_sd": self.slope_sd}
 
-    def system(self, values: Values, time: range) -> System:
-        return self._system(values, time, [[values["level_sd"], 0], [0, values["slope_sd"]]])
+    def system(self, values: Values, time: Steps) -> System:
+        smooth = self._smooth_system(values, time)
+        own = values["level_sd"] * safe_sqrt(time.lengths)[:, None, None] * jnp.eye(2, 1)
+        return smooth._replace(noise_root=jnp.concatenate([own, smooth.noise_root], -1))

@@ -1,16 +1,17 @@
 """What every link offers."""
 
 import abc
+import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from jdiff.binary.links.numerical import invert, log_complement
+from jdiff.binary.priors import Parameter, Replaceable, Support
 from jdiff.runtime.elementary import stage
 from jdiff.runtime.noise import open_uniform
 
@@ -28,7 +29,7 @@ def compiled(method: Method) -> Method:
     return cast(Method, call)
 
 
-class AbstractLink(eqx.Module):
+class AbstractLink(Replaceable):
     """An increasing function F from the predictor to the probability of success.
 
     A new link defines `log_cdf` and `log_pdf`. It need not be symmetric, nor reach 0 and 1. Every
@@ -81,6 +82,19 @@ class AbstractLink(eqx.Module):
         """successes * log F(eta) + failures * log(1 - F(eta)), with no binomial coefficient."""
         log_success, log_failure = map(_above_minus_infinity, self.log_probabilities(eta))
         return successes * log_success + failures * log_failure
+
+    def parameters(self) -> dict[str, Parameter]:
+        """Each parameter's prior or fixed value, by name. By default they are the link's fields."""
+        fields = dataclasses.fields(self)
+        return {f.name: getattr(self, f.name) for f in fields if not f.metadata.get("static")}
+
+    def with_parameters(self, values: dict[str, Parameter]) -> Self:
+        """The link with other values or priors for some of its `parameters`."""
+        return self.replace(**values)
+
+    def supports(self) -> dict[str, Support]:
+        """The values that each parameter may take, if not all."""
+        return {}
 
     def prepared(self) -> "AbstractLink":
         """The same link, with the work that depends on its parameters alone already done."""

@@ -13,7 +13,8 @@ from numpyro.distributions import Distribution
 
 from jdiff.binary.links.base import AbstractScaleMixtureLink, as_float, compiled, magnitude
 from jdiff.binary.links.prior import GammaAboveOne
-from jdiff.binary.links.tabulated import SMALLEST_NU, TabulatedLink, tabulate
+from jdiff.binary.links.tabulated import LARGEST_NU, SMALLEST_NU, TabulatedLink, tabulate
+from jdiff.binary.priors import Support
 from jdiff.errors import InputError
 from jdiff.runtime.precision import is_traced
 
@@ -59,6 +60,9 @@ class AbstractHeavyTailedLink(AbstractScaleMixtureLink):
     @abc.abstractmethod
     def tilt_rates(self, nu: Array) -> tuple[ArrayLike, ArrayLike]:
         """How fast nu and log(1 / scale) move as lambda's density is multiplied by lambda^t."""
+
+    def supports(self) -> dict[str, Support]:
+        return {"nu": Support(SMALLEST_NU, LARGEST_NU)}
 
     def nu_like(self, x: Array) -> Float[Array, ""]:
         """nu as a number in the dtype of `x`."""

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jdiff.binary.components import Regression
 from jdiff.binary.forecasting import Forecast, forecast
 from jdiff.binary.keys import Keys
 from jdiff.binary.model import Model
@@ -60,21 +59,15 @@ class Fit(Report):
     def of(cls, series: Series, run: Run, seed: int) -> "Fit":
         model = series.target.model
         names = tuple(part.name + suffix for part, suffix in model.suffixed())
-        labels = {
-            name + suffix: part.names
-            for part, suffix in model.suffixed()
-            if isinstance(part, Regression)
-            for name in part.labelled_names()
-        }
         return cls(
             series.time,
-            series.grid.step,
+            series.timeline.step,
             series.data,
             run,
             seed,
             model.describe(),
             names,
-            labels,
+            model.labels(),
             series,
         )
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
 import json
 from typing import Any
 
@@ -11,8 +10,9 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import constraints, transforms
 
-from jdiff.binary import components, links
+from jdiff.binary import components, distributions, links, units
 from jdiff.binary.model import Model
+from jdiff.binary.priors import constructor_arguments
 
 _BASES = (eqx.Module, dist.Distribution, transforms.Transform, constraints.Constraint)
 
@@ -24,14 +24,9 @@ def _name(kind: type) -> str:
 
 @functools.cache
 def _classes() -> dict[str, type]:
-    modules = components, links, dist, transforms, constraints
+    modules = components, links, distributions, units, dist, transforms, constraints
     kinds = [Model, *(kind for module in modules for kind in vars(module).values())]
     return {_name(k): k for k in kinds if isinstance(k, type) and issubclass(k, _BASES)}
-
-
-# Arguments that a distribution keeps under another name, or that repeat another argument.
-_ATTRIBUTES = {"base_distribution": "base_dist"}
-_REDUNDANT = {"validate_args", "covariance_matrix", "precision_matrix", "args", "kwargs"}
 
 
 def model_to_text(model: Model) -> str | None:
@@ -61,11 +56,10 @@ def _encode(item: Any) -> Any:
     if _classes().get(_name(kind)) is not kind:
         raise TypeError(kind)
     if isinstance(item, eqx.Module):
-        names = [field.name for field in dataclasses.fields(item)]
+        fields = {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
     else:
-        names = [name for name in inspect.signature(kind).parameters if name not in _REDUNDANT]
-    fields = {name: _encode(getattr(item, _ATTRIBUTES.get(name, name))) for name in names}
-    return {"class": _name(kind), "fields": fields}
+        fields = constructor_arguments(item)
+    return {"class": _name(kind), "fields": {name: _encode(v) for name, v in fields.items()}}
 
 
 def _decode(item: Any) -> Any:

@@ -49,7 +49,7 @@ def maximise_evidence(
     """
     target = lay_out(model, y, trials, offset, times).target
     numbers, surface = numbers_of(target), Surface(target, Keys(key)(), FITTING_SHARE)
-    fixed = [n for n in free_numbers(numbers) if not numbers[n].of_prior and n[:6] != "period"]
+    fixed = [n for n in free_numbers(numbers) if not (numbers[n].of_prior or numbers[n].known)]
     if not (names := fixed if wrt is None else select(list(numbers), wrt)):
         raise InputError(
             "Give the parameters to fit as starting numbers, as in LocalLevel(sd=0.1)."

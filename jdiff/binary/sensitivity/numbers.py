@@ -1,41 +1,33 @@
 """A model's assumptions by name: "level_sd.scale" for a prior's number, "nu" for a fixed one."""
 
-import inspect
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import constraints
 
-from jdiff.binary.components import Regression
-from jdiff.binary.links.tabulated import LARGEST_NU, SMALLEST_NU
-from jdiff.binary.model import Model
-from jdiff.binary.priors import is_prior
+from jdiff.binary.composition import AbstractModel
+from jdiff.binary.priors import ANY, POSITIVE, Support, constructor_arguments, is_prior, rebuilt
 from jdiff.binary.target import Target
 from jdiff.errors import InputError, quoted
 from jdiff.sensitivity.objective import position
 
-ANY, POSITIVE = (-math.inf, math.inf), (0.0, math.inf)
-_LIMITS = dict.fromkeys(("sd", "level_sd", "slope_sd"), POSITIVE)
-_LIMITS |= {"phi": (-1.0, 1.0), "nu": (SMALLEST_NU, LARGEST_NU), "period": (2.0, math.inf)}
-_START_NAMES = {"trend_start_slope": "slope_start", "seasonal_prior": "seasonal_start"}
-_START_NAMES |= {
-    "regression_prior": "coefficients",
-    "varying_regression_prior": "coefficient_start",
-}
-
 
 class Number(NamedTuple):
-    """One assumption. `scale` is the natural step of a location, and None for any other."""
+    """One assumption.
+
+    Attributes:
+        scale: The natural step of a location, and None for any other.
+        known: Whether it is a fact, as a period is, which searches leave alone by default.
+    """
 
     value: float
     limits: tuple[float, float]
     scale: float | None
     of_prior: bool
+    known: bool
 
     @property
     def is_size(self) -> bool:
@@ -49,7 +41,7 @@ class Number(NamedTuple):
 class _Place(NamedTuple):
     name: str
     labels: tuple[str, ...]
-    limits: tuple[float, float]
+    support: Support
     scale: Any = None
     of_prior: bool = False
 
@@ -68,10 +60,11 @@ def numbers_of(target: Target) -> dict[str, Number]:
                     scale[index] if np.shape(scale) == np.shape(value) else np.mean(scale)
                 )
             number = float(np.asarray(value)[index])
-            found[place.name + entry] = Number(number, place.limits, scale, place.of_prior)
+            low, high, known, _ = place.support
+            found[place.name + entry] = Number(number, (low, high), scale, place.of_prior, known)
         return value
 
-    _visit(target.model, record, rebuild=False)
+    _visit(target.model, record)
     return found
 
 
@@ -102,53 +95,41 @@ def with_numbers(target: Target, values: Any) -> Target:
         used += math.prod(jnp.shape(old))
         return values[used - math.prod(jnp.shape(old)) : used].reshape(jnp.shape(old))
 
-    return Target(_visit(target.model, take, rebuild=True), target.data)
+    changes = {name: build() for name, build in _visit(target.model, take).items()}
+    return Target(target.model.with_assumptions(changes), target.data)
 
 
-def _visit(model: Model, change: Callable[[_Place, Any], Any], rebuild: bool) -> Model:
-    def visit_part(part: Any, parameters: dict[str, Any], suffix: str) -> Any:
-        labels = part.names if isinstance(part, Regression) else ()
+def _visit(model: AbstractModel, change: Callable[[_Place, Any], Any]) -> dict[str, Any]:
+    """Each assumption after `change` has seen its numbers: a function that builds it."""
 
-        def visit_leaf(path: Any, leaf: Any) -> Any:
-            field = jax.tree_util.keystr(path, simple=True, separator=".")
-            own = (
-                n for n, v in parameters.items() if leaf is v or leaf is getattr(v, "base_dist", 0)
-            )
-            if name := next(own, None):
-                del parameters[name]
-            elif field in ("start", "start_slope", "prior"):
-                name = _START_NAMES.get(f"{part.name}_{field}", f"{part.name}_{field}")
-            else:
-                return leaf
-            place = _Place(name + suffix, labels, _LIMITS.get(field, ANY))
-            return visit_prior(place, leaf) if is_prior(leaf) else change(place, leaf)
+    def visit(place: _Place, value: Any) -> Callable[[], Any]:
+        if not is_prior(value):
+            changed = change(place, value)
+            return lambda: changed
+        try:
+            arguments = constructor_arguments(value)
+        except AttributeError:
+            return lambda: value
+        inner = {
+            field: visit(place if is_prior(x) else _place_in_prior(place, value, field), x)
+            for field, x in arguments.items()
+            if is_prior(x) or field in value.arg_constraints
+        }
+        return lambda: rebuilt(value, **{field: build() for field, build in inner.items()})
 
-        return jax.tree.map_with_path(visit_leaf, part, is_leaf=is_prior)
-
-    def visit_prior(place: _Place, prior: Any) -> Any:
-        fields = inspect.signature(type(prior).__init__).parameters.keys() - {"self"}
-        homes = {field: field.replace("base_distribution", "base_dist") for field in sorted(fields)}
-        if not all(hasattr(prior, homes[field]) for field in fields - {"validate_args"}):
-            return prior
-        arguments = {}
-        for field, home in homes.items():
-            value = False if field == "validate_args" else getattr(prior, home)
-            if is_prior(value):
-                value = visit_prior(place, value)
-            elif field in prior.arg_constraints:
-                value = change(_place_in_prior(place, prior, field), value)
-            arguments[field] = value
-        return type(prior)(**arguments) if rebuild else prior
-
-    parts = tuple(visit_part(p, dict(p.parameters()), suffix) for p, suffix in model.suffixed())
-    link = visit_part(model.link, model.link_parameters(), "")
-    return eqx.tree_at(lambda m: (m.components, m.link), model, (parts, link))
+    labels, supports = model.labels(), model.supports()
+    return {
+        name: visit(_Place(name, labels.get(name, ()), supports[name]), value)
+        for name, value in model.assumptions().items()
+    }
 
 
 def _place_in_prior(place: _Place, prior: Any, field: str) -> _Place:
-    limits, scale = POSITIVE if prior.arg_constraints[field] == constraints.positive else ANY, None
+    positive = prior.arg_constraints[field] == constraints.positive
+    support, scale = POSITIVE if positive else ANY, None
     if field in ("low", "high"):
-        limits = place.limits
+        support = place.support
     elif field == "loc":
         scale = getattr(prior, "scale", None)
-    return _Place(f"{place.name}.{field}", place.labels, limits, scale, of_prior=True)
+    support = support._replace(known=place.support.known)
+    return _Place(f"{place.name}.{field}", place.labels, support, scale, of_prior=True)

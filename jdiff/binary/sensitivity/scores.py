@@ -54,7 +54,9 @@ def scores_of(fit: "Fit") -> Scores:
         place = list(numbers).index(name)
         slopes = partial(_link_slopes, on_device, fit.data, at, np.eye(len(at))[place])
         both = over_draws(slopes, learned, fit.draws("predictor"))
-        scores[..., place], direct[name] = both[..., 0], batched(both[..., 1:]).mean(1)
+        # Default priors follow the link, so they have a score of their own in its numbers.
+        scores[..., place] += both[..., 0]
+        direct[name] = batched(both[..., 1:]).mean(1)
     names = [name for name, number in numbers.items() if number.of_prior or name in direct]
     return Scores(names, scores[..., [list(numbers).index(n) for n in names]], log_prior, direct)
 

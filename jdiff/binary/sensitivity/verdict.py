@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -25,9 +25,6 @@ from jdiff.sensitivity.search import Bounds
 from jdiff.sensitivity.tipping import search
 from jdiff.sensitivity.verdict import choose_pair, most_influential
 
-if TYPE_CHECKING:
-    from jdiff.binary.ranking import Ranking
-
 # A search makes many evaluations, each from a share of the usual runs: a larger one if the noise
 # asks for it.
 LEAST_SHARE, SEARCH_NOISE = 1 / 16, 0.015
@@ -35,15 +32,14 @@ DEFAULT_FACTOR = 4.0
 
 
 @in_float64
-def ranking_fragility(
-    ranking: "Ranking",
+def ranking_sensitivity(
+    entries: Mapping[str, Any],
     model: str | None,
     against: str | None,
     bounds: Bounds | None,
     threshold: float,
 ) -> VerdictSensitivity:
-    """See `Ranking.sensitivity`."""
-    entries = ranking.entries
+    """See `Ranking.sensitivity`. Each entry has a `fit`, an `evidence` and a `probability`."""
     model, rivals = choose_pair({n: e.probability for n, e in entries.items()}, model, against)
     targets = {name: entries[name].fit.series.target for name in (model, *rivals)}
     numbers, places = _pool({name: numbers_of(target) for name, target in targets.items()})
@@ -76,8 +72,10 @@ def ranking_fragility(
         value_error=error,
     )
     if bounds is None:
-        sizes = {n: x.within_factor(DEFAULT_FACTOR) for n, x in movable.items() if x.is_size}
-        bounds = most_influential(local, {n: x for n, x in sizes.items() if n[:6] != "period"})
+        sizes = {n: x for n, x in movable.items() if x.is_size and not x.known}
+        bounds = most_influential(
+            local, {n: x.within_factor(DEFAULT_FACTOR) for n, x in sizes.items()}
+        )
 
     share = float(np.clip(2 * (error / SEARCH_NOISE) ** 2, LEAST_SHARE, 1))
     starts: Any = {name: entries[name].evidence.value for name in targets}

@@ -114,7 +114,10 @@ class _AboveOne(NamedTuple):
 
 def _model(link, nu_rate):
     regression = Regression(X, dist.Normal(COEFFICIENT_MEAN, COEFFICIENT_SD))
-    model = Model(AR1() + regression, link_named(link, GammaAboveOne(2.0, nu_rate)))
+    model = Model(
+        AR1(dist.Uniform(-1.0, 1.0), dist.HalfNormal(1.0)) + regression,
+        link_named(link, GammaAboveOne(2.0, nu_rate)),
+    )
     return model.for_series(len(TRIALS))
 
 

@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import numpyro.distributions as dist
 import pytest
 
 from jdiff.binary import LocalLevel, Model, fit, link_named, log_evidence
@@ -23,7 +24,9 @@ Y, TRIALS = seattle()[["y", "n"]].to_numpy().T
 
 
 def model(link):
-    return Model(LocalLevel(), link_named(link, NU[link]))
+    return Model(
+        LocalLevel(dist.HalfNormal(0.5), dist.Normal(0.0, 2.0)), link_named(link, NU[link])
+    )
 
 
 @functools.cache
