@@ -52,7 +52,7 @@ def test_a_second_fit_compiles_nothing_and_a_key_repeats_it(result):
         compiled.extend([details] * ("backend_compile" in event))
 
     jax.monitoring.register_event_duration_secs_listener(listen)
-    other = Model(LocalLevel(sd=jax.tree.map(lambda scale: 0.7, result.model.components[0].sd)))
+    other = jax.tree.map(lambda number: 1.4 * number, MODEL)
     first, second = (fit(other, Y[:38], 3, key=7, draws=50) for _ in range(2))
     jax.monitoring.unregister_event_duration_listener(listen)
     assert not compiled

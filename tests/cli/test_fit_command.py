@@ -3,12 +3,14 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from jdiff.binary import load
 from jdiff.cli import main
 from tests.binary.statistical import grid
 
 Y = np.random.default_rng(0).binomial(3, 0.3, 40)
+SCALE = 1.5 / np.sqrt(40)
 
 
 @pytest.fixture
@@ -24,7 +26,8 @@ def run(tmp_path, capsys):
 def test_json_forecast_and_files(run, tmp_path):
     table = pd.DataFrame({"year": 1980 + np.arange(40), "y": Y, "n": 3}).drop([7, 8])
     status, out, _ = run(table, "--forecast", 6, "--json", "--out", tmp_path / "out")
-    document, exact = json.loads(out), grid.solve(table["y"].reindex(range(46)).to_numpy(), 3)
+    document = json.loads(out)
+    exact = grid.solve(table["y"].reindex(range(46)).to_numpy(), 3, sd_scale=SCALE, heavy=True)
     assert status == 0
     assert document["time"] == list(range(1980, 2020))
     np.testing.assert_allclose(document["probability"]["mean"], exact.smoothed[:40], atol=0.02)
@@ -71,7 +74,12 @@ def test_by_goes_on_past_an_empty_series(run):
 @pytest.mark.slow
 def test_links_are_ranked_by_evidence(run):
     _, out, _ = run({"y": Y, "n": 3}, "--link", "probit", "--link", "t:4", "--json")
-    exact = {"probit": grid.solve(Y, 3), "t:4": grid.solve(Y, 3, grid.link_cdf("t", 4))}
+    rate, law = Y.mean() / 3, stats.t(4)
+    unit = stats.norm.pdf(stats.norm.ppf(rate)) / law.pdf(law.ppf(rate))
+    exact = {
+        name: grid.solve(Y, 3, cdf, sd_scale=SCALE * size, start_sd=2 * size, heavy=True)
+        for name, cdf, size in [("probit", stats.norm.cdf, 1), ("t:4", law.cdf, unit)]
+    }
     document = json.loads(out)
     assert document[0]["log_evidence"] > document[1]["log_evidence"]
     for entry in document:

@@ -34,11 +34,21 @@ def link_cdf(link, nu=None):
 
 
 def solve(
-    y, trials=1, cdf=special.ndtr, *, sd=None, sd_scale=0.5, start_sd=2.0, reach=12.0, points=512
+    y,
+    trials=1,
+    cdf=special.ndtr,
+    *,
+    sd=None,
+    sd_scale=0.5,
+    start_sd=2.0,
+    reach=12.0,
+    points=512,
+    heavy=False,
 ):
     """Forward and backward recursions for a first state N(0, start_sd²); NaN marks a missing y.
 
-    The steps' sd is `sd` if given, and HalfNormal(sd_scale) otherwise. The walk is reflected at
+    The steps' sd is `sd` if given, and HalfNormal(sd_scale) otherwise, or with `heavy` a
+    half Student-t with 3 degrees of freedom, as by default. The walk is reflected at
     ±reach, so raise that, and `points` with it, for long runs of one outcome or heavy tails.
     Rounding hides any density below about 1e-16, so an outcome must not be that surprising.
     """
@@ -51,7 +61,7 @@ def solve(
         + special.xlogy((trials - y)[:, None], failure)
         - (np.log1p(trials) + special.betaln(y + 1, trials - y + 1))[:, None]
     )
-    sds, sd_weights = _sd_rule(sd_scale) if sd is None else (np.array([sd]), np.ones(1))
+    sds, sd_weights = _sd_rule(sd_scale, heavy) if sd is None else (np.array([sd]), np.ones(1))
     damping = np.exp(-0.5 * (sds[:, None] * np.pi * np.arange(points) / (2 * reach)) ** 2)
 
     def diffuse(values):
@@ -85,10 +95,10 @@ def solve(
     )
 
 
-def _sd_rule(scale):
+def _sd_rule(scale, heavy):
     """Nodes and prior weights, dense near 0 where a long series puts its posterior."""
     nodes, weights = np.polynomial.legendre.leggauss(48)
     root = (nodes + 1) / 2
-    sds = 7 * scale * root**3
-    weights = weights * root**2 * stats.halfnorm.pdf(sds, scale=scale)
+    sds = (40 if heavy else 7) * scale * root**3
+    weights = weights * root**2 * (stats.t(3) if heavy else stats.norm).pdf(sds / scale)
     return sds, weights / weights.sum()
