@@ -8,7 +8,7 @@ import numpy as np
 
 from jdiff.binary.components.steps import Clock
 from jdiff.timeaxis import Grid, Times, as_times, describe_duration, elapsed, regular_grid
-from jdiff.timeaxis.grid import NoGridError
+from jdiff.timeaxis.grid import LongGridError, NoGridError
 
 MAX_STEPS = 1_000_000
 # Dates on no grid are counted in the first of these, in seconds, that is at most two usual gaps.
@@ -65,6 +65,12 @@ def timeline_of(times: Any, step: str | None = None) -> Timeline:
     """Any times, in any order. `step` asks for a stored grid again."""
     try:
         grid = regular_grid(times, MAX_STEPS, step)
+    except LongGridError:
+        # Bursts of fine times need no grid, but one gap that long is likely a slip.
+        distinct = np.unique(elapsed(times).values)
+        if np.diff(distinct).max() > distinct[-1] / 2:
+            raise
+        return _irregular(as_times(times))
     except NoGridError:
         return _irregular(as_times(times))
     if np.bincount(grid.positions).max() > 1:

@@ -34,6 +34,10 @@ class NoGridError(InputError):
     """The times lie on no regular grid of a workable size."""
 
 
+class LongGridError(NoGridError):
+    """The times lie on a grid, but it has too many steps."""
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """Where each time lies on a regular grid that starts at the earliest one.
@@ -104,7 +108,7 @@ def regular_grid(times: Any, max_steps: int = MAX_STEPS, step: str | None = None
     if gaps.any() and np.median(gaps[gaps > 0]) > _MOST_STEPS_A_GAP:
         raise _no_grid(times)
     if grid.size > max_steps:
-        raise NoGridError(
+        raise LongGridError(
             f"From {describe_time(times.min())} to {describe_time(times.max())} there are "
             f"{grid.size:,} steps of {grid.step}, past the limit of {max_steps:,}. "
             "Look for a mistyped time, or count the outcomes over longer periods."
