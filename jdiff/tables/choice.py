@@ -144,7 +144,7 @@ class Chooser:
         if not found:
             return None
         column = self._only(found, "the trials", "--trials")
-        if outcomes is None:
+        if outcomes is None or np.isnan(outcomes).all():
             return self._take(column, "--trials")
         name = self.cells.names[column]
         sample = self.cells.sample(column)[:10]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from jdiff.tables.cells import Cells
-from jdiff.timeaxis import Times, regular_grid
+from jdiff.timeaxis import Times, regular_grid, ticks
 from jdiff.timeaxis.dates import calendar_months
 from jdiff.timeaxis.grid import NoGridError
 from jdiff.timeaxis.strays import StrayTimeError, refuse_far_time, refuse_odd_step
@@ -102,10 +102,16 @@ def checked_times(
     """
     are_dates = not isinstance(times, np.ndarray) and times.dtype.kind == "M"
     # Numbers are judged together: one short track says little about what is usual.
-    for start, stop in itertools.pairwise(bounds) if are_dates else [(0, len(times))]:
-        rows = order[start:stop]
+    groups = (
+        [order[start:stop] for start, stop in itertools.pairwise(bounds)]
+        if are_dates and len(bounds) > 2
+        else [np.arange(len(times))]
+    )
+    if len(groups) > 1:
+        groups = list({ticks(times)[rows].tobytes(): rows for rows in groups}.values())
+    for rows in groups:
         try:
-            _check(times[rows] if len(bounds) > 2 else times, are_dates, on_grid)
+            _check(times[rows] if len(rows) < len(times) else times, are_dates, on_grid)
         except StrayTimeError as stray:
             if cells.options.trust_times:
                 return _as_periods(times) if are_dates else times

@@ -64,20 +64,21 @@ def calendar_months(times: Any) -> Months | None:
     if not glance.size or np.median(glance) < 20 * DAY:
         return None
     days, which = np.unique(local_days(times)[0], return_inverse=True)
-    if len(days) < times.nunique():
+    if len(days) < np.unique(ticks(times)).size:
         return None
+    own, rules = days.astype("M8[M]"), _rules(days)
+    if exact := next((rule for rule in rules if (rule(own) == days).all()), None):
+        return Months(own[which], np.zeros(len(which)), exact)
     months, late, day_of = min(
-        (_nearest(days, rule) for rule in _rules(days)), key=lambda fit: np.abs(fit.late).sum()
+        (_nearest(days, rule) for rule in rules), key=lambda fit: np.abs(fit.late).sum()
     )
-    if late.any():
-        near = np.abs(late) <= SLACK
-        _, month, count = np.unique(months, return_inverse=True, return_counts=True)
-        fits = near & ((count[month] == 1) | (late == 0))
-        is_even = not np.ptp(np.diff(days))  # Every 30 days, or every four weeks.
-        all_near = fits.all() and len(days) >= FEWEST_IN_A_PATTERN
-        if is_even or not (all_near or (late == 0).mean() >= USUAL_SHARE):
-            return None
-        late = np.where(fits, 0, late)
+    _, month, count = np.unique(months, return_inverse=True, return_counts=True)
+    fits = (np.abs(late) <= SLACK) & ((count[month] == 1) | (late == 0))
+    all_near = fits.all() and len(days) >= FEWEST_IN_A_PATTERN
+    is_even = not np.ptp(np.diff(days))  # Every 30 days, or every four weeks.
+    if is_even or not (all_near or (late == 0).mean() >= USUAL_SHARE):
+        return None
+    late = np.where(fits, 0, late)
     return Months(months[which], late[which], day_of)
 
 

@@ -1,5 +1,7 @@
 """Single times that would change the span or the step of a whole series, and may be mistyped."""
 
+import contextlib
+
 import numpy as np
 
 from jdiff.errors import InputError
@@ -39,7 +41,10 @@ def refuse_far_time(times: Times) -> None:
     if len(numbers) < FEWEST_IN_A_PATTERN:
         return
     numbers = numbers if numbers.dtype.kind == "f" else since_earliest(numbers)
-    distinct = numbers if (numbers[1:] > numbers[:-1]).all() else np.unique(numbers)
+    distinct = numbers
+    if not (numbers[1:] > numbers[:-1]).all():
+        _refuse_other_year(times)
+        distinct = np.unique(numbers)
     if len(distinct) < FEWEST_IN_A_PATTERN:
         return
     ends = min(len(distinct) // 6, _MOST_FAR_TIMES)
@@ -59,6 +64,25 @@ def refuse_far_time(times: Times) -> None:
         start, end = (describe_time(times[int((numbers == x).argmax())]) for x in (low, high))
         problem = f"lies far from the other times, which run from {start} to {end}"
         raise StrayTimeError.at(times, int(far.argmax()), problem)
+
+
+def _refuse_other_year(times: Times) -> None:
+    """A lone date that breaks the order of the rows, but would keep it in its neighbour's year."""
+    if isinstance(times, np.ndarray) or times.dtype.kind != "M":
+        return
+    way = np.sign(np.diff(ticks(times)))
+    usual = np.sign(way.sum())
+    breaks = np.flatnonzero(way == -usual)
+    for at in (breaks[0], breaks[0] + 1) if len(breaks) == 1 else ():
+        if 0 < at < len(way):
+            before, date, after = times[at - 1 : at + 2][:: int(usual) or 1].tz_localize(None)
+            with contextlib.suppress(ValueError):  # Another year may have no 29 February.
+                years = {before.year, after.year} - {date.year}
+                if any(before < date.replace(year=year) < after for year in years):
+                    break
+    else:
+        return
+    raise StrayTimeError.at(times, int(at), "is in another year than the rows around it")
 
 
 def _slip_in_ticks(times: Times) -> float:

@@ -82,6 +82,13 @@ def test_a_mistyped_year_is_refused(call, days, at):
         call(moved(dates("D"), days, at))
 
 
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_mistyped_year_within_the_span_is_refused_but_a_misplaced_row_is_not(way):
+    with pytest.raises(InputError, match="2013-09-01, is in another year"):
+        elapsed(moved(dates("MS"), 731)[::way])
+    assert elapsed(dates("MS")[np.insert(np.delete(STEPS, 44), 20, 44)][::way]).unit == "years"
+
+
 def test_a_stored_grid_comes_back_by_its_step():
     for days in (1, 14):
         times = moved(dates("MS"), days)
