@@ -115,7 +115,7 @@ def checked_times(
         except StrayTimeError as stray:
             if cells.options.trust_times:
                 return _as_periods(times) if are_dates else times
-            row = rows[stray.position]
+            row = int(rows[stray.position])
             raise cells.error(
                 row,
                 column,

@@ -36,15 +36,20 @@ class StrayTimeError(InputError):
 
 
 def refuse_far_time(times: Times) -> None:
-    """Refuse up to three times that lie far before or after all others, as a mistyped year does."""
+    """Refuse a time that lies far from its place, as one with a mistyped year does."""
     numbers = ticks(times)
     if len(numbers) < FEWEST_IN_A_PATTERN:
         return
     numbers = numbers if numbers.dtype.kind == "f" else since_earliest(numbers)
-    distinct = numbers
-    if not (numbers[1:] > numbers[:-1]).all():
+    if (numbers[1:] > numbers[:-1]).all():
+        _refuse_isolated(times, numbers, numbers)
+    else:
+        _refuse_isolated(times, numbers, np.unique(numbers))
         _refuse_other_year(times)
-        distinct = np.unique(numbers)
+
+
+def _refuse_isolated(times: Times, numbers: np.ndarray, distinct: np.ndarray) -> None:
+    """Up to three times that lie far before or after all the others."""
     if len(distinct) < FEWEST_IN_A_PATTERN:
         return
     ends = min(len(distinct) // 6, _MOST_FAR_TIMES)
