@@ -1,6 +1,7 @@
 """Derivatives at one point, as a ranked table: of a function, or of a simulation's mean."""
 
 import functools
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -9,9 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jdiff.errors import InputError
+from jdiff.errors import InputError, quoted
 from jdiff.report import Report, Table
 from jdiff.runtime.precision import in_float64
+from jdiff.sensitivity.differences import choose_window, difference
+from jdiff.sensitivity.jumps import find_jumps
 from jdiff.sensitivity.objective import Names, Numbers, position
 
 if TYPE_CHECKING:
@@ -20,6 +23,10 @@ if TYPE_CHECKING:
 
 MOST_REPLICATES = 10**7
 _REPLICATES_AT_ONCE = 64
+_UNMOVED = (
+    "No replicate changed as {} moved, so its derivative reads 0 ± 0. Use more replicates, or give "
+    "it a larger entry in `scales`."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -181,14 +188,50 @@ def expected(
 ) -> Local:
     """The mean of `function(at, key)` over keys, and its derivatives with Monte Carlo errors.
 
-    Each simulation is differentiated with its noise held fixed, so `function` must be continuous
-    in the numbers: a rate of exceeding a threshold would get a derivative of 0.
+    A simulation that is continuous in a number is differentiated with its noise held fixed. One
+    that jumps, as a threshold or a discrete draw does, gets differences on shared noise.
+
+    Args:
+        function: Gives one number from a pytree like `at`, and draws its noise from the key.
+        at: The numbers at which to differentiate.
+        wrt: The numbers to vary, by their paths in `at`.
+        key: A JAX key or an integer.
+        replicates: How many simulations to average.
+        scales: For a location, the change that counts as 100%, and the most that it is moved.
+        quantity: What the table calls the value.
     """
     check_replicates(replicates)
     names, start, put = Numbers.of(at, wrt)
-    simulate = functools.partial(simulated_slopes, lambda x, key: function(put(x), key), replicates)
-    rows = jax.jit(simulate)(start, jax.random.key(key) if isinstance(key, int) else key)
-    return Local.of_simulations(quantity, names, start, np.asarray(rows), scales)
+    key = jax.random.key(key) if isinstance(key, int) else key
+
+    def simulate(numbers: Any, key: Any) -> Any:
+        return jnp.asarray(function(put(numbers), key), float).reshape(())
+
+    jumps = find_jumps(lambda numbers, key: {quantity: simulate(numbers, key)}, names, key)
+    mode = jax.jacfwd if any(jumps) else jax.grad  # Discrete draws loop, which grad cannot follow.
+    rows = jax.jit(functools.partial(simulated_slopes, simulate, replicates, mode=mode))(start, key)
+    rows = np.array(rows)
+
+    @jax.jit
+    def by_differences(direction: Any, widest: float | None) -> Any:
+        def moved(change: Any, key: Any) -> dict[str, Any]:
+            return {quantity: simulate(start + change * direction, key)}
+
+        window = choose_window(moved, start @ direction, widest)
+        return _for_keys(lambda key: difference(moved, key, window)[quantity], key, replicates)
+
+    for place in np.flatnonzero(list(map(bool, jumps))):
+        name = names[place]
+        widest = (scales or {}).get(name)
+        slopes = np.asarray(by_differences(np.arange(len(names)) == place, widest))
+        if not np.isfinite(slopes).all():
+            raise InputError(
+                f"The simulation fails on one side of {quoted(name)} = {start[place]}."
+            )
+        if not slopes.any() and np.ptp(rows[:, 0]):
+            warnings.warn(_UNMOVED.format(quoted(name)), stacklevel=3)
+        rows[:, 1 + place] = slopes
+    return Local.of_simulations(quantity, names, start, rows, scales)
 
 
 def check_replicates(replicates: Any) -> None:
@@ -196,12 +239,19 @@ def check_replicates(replicates: Any) -> None:
         raise InputError(f"replicates must be from 2 to {MOST_REPLICATES:,}, not {replicates}.")
 
 
-def simulated_slopes(function: Callable, replicates: int, numbers: Any, key: Any) -> Any:
+def simulated_slopes(
+    function: Callable, replicates: int, numbers: Any, key: Any, mode: Callable = jax.grad
+) -> Any:
     """A row a replicate: `function(numbers, key)`, followed by its gradient."""
-    width = min(replicates, _REPLICATES_AT_ONCE)
-    keys = jax.random.split(key, (-(-replicates // width), width))
 
     def row(key: Any) -> Any:
-        return jnp.append(*jax.value_and_grad(function)(numbers, key))
+        gradient, value = mode(lambda x: (function(x, key),) * 2, has_aux=True)(numbers)
+        return jnp.append(value, gradient)
 
-    return jax.lax.collapse(jax.lax.map(jax.vmap(row), keys), 0, 2)[:replicates]
+    return _for_keys(row, key, replicates)
+
+
+def _for_keys(function: Callable, key: Any, replicates: int) -> Any:
+    width = min(replicates, _REPLICATES_AT_ONCE)
+    keys = jax.random.split(key, (-(-replicates // width), width))
+    return jax.lax.collapse(jax.lax.map(jax.vmap(function), keys), 0, 2)[:replicates]

@@ -40,7 +40,9 @@ class Numbers(NamedTuple):
                 own = np.array([row for row, entry in enumerate(chosen) if entry[0] == place])
                 index = tuple(np.transpose([chosen[row][1] for row in own]))
                 whole = jax.numpy.asarray(leaves[place], float)
-                changed[place] = whole.at[index].set(values[own]) if index else values[own[0]]
+                # In a list the numbers stay apart, so that a trace shows what follows each.
+                new = [values[row] for row in own] if isinstance(values, list) else values[own]
+                changed[place] = whole.at[index].set(jax.numpy.asarray(new)) if index else new[0]
             return jax.tree.unflatten(structure, changed)
 
         return Numbers(names, np.array([np.asarray(leaves[p])[i] for p, i in chosen], float), put)
