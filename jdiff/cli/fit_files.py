@@ -2,6 +2,7 @@
 
 import csv
 import os
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -10,16 +11,18 @@ from jdiff.binary import Fits
 from jdiff.cli.fit_job import Job, Outcome
 from jdiff.cli.output import note, refuse_input_file
 from jdiff.errors import InputError, quoted
-from jdiff.report.text import file_name, write_csv
+from jdiff.report.text import file_names, write_csv
+from jdiff.runtime.atomic import write_atomically
 
 INDEX, _COLUMNS = "files.csv", ["jdiff_fit_file", "of"]
+_STAGING, _UNFINISHED = ".jdiff-saving", "UNFINISHED.txt"
 
 
 def prepare(folder: Path, job: Job, source: str) -> None:
     """Refuse, before any sampling, to write over or remove a file that is not an earlier fit's."""
     folder.mkdir(parents=True, exist_ok=True)
     earlier = _earlier(folder)
-    for name in (*_planned(job), *earlier):
+    for name in (*_planned(job), _UNFINISHED, *earlier):
         path = folder / name
         refuse_input_file(path, source, "Choose another --out.")
         if path.exists() and name not in earlier:
@@ -27,15 +30,37 @@ def prepare(folder: Path, job: Job, source: str) -> None:
 
 
 def save(folder: Path, job: Job, outcome: Outcome) -> None:
-    overview, planned, earlier = outcome.overview, _planned(job), _earlier(folder)
-    kept = [row for row in planned.items() if not row[1] or row[1] in outcome.analyses]
-    # The rest are written over in turn, so a save that fails leaves what it has not reached.
-    for name in earlier - dict(kept).keys():
-        (folder / name).unlink(missing_ok=True)
-    write_csv(pd.DataFrame(kept, columns=_COLUMNS), folder / INDEX, index=False)
+    """However this stops, the folder never holds files of two fits."""
+    earlier, staging = _earlier(folder), folder / _STAGING
+    kept = {x: of for x, of in _planned(job).items() if not of or of in outcome.analyses}
+    shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir()
+    try:
+        _write(staging, job, outcome)
+        # The index names every file of either fit until the exchange is over.
+        _write_index(folder, dict.fromkeys([*sorted(earlier), _UNFINISHED], "") | kept)
+        (folder / _UNFINISHED).write_text("jdiff fit stopped while it saved. Run it again.\n")
+        for name in earlier - {INDEX, _UNFINISHED}:
+            (folder / name).unlink(missing_ok=True)
+        for path in list(staging.iterdir()):
+            path.replace(folder / path.name)
+        (folder / _UNFINISHED).unlink()
+        _write_index(folder, kept)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    replaced = ", in place of an earlier fit's" if earlier else ""
+    note(f"Saved the draws, tables and figures in {folder}{replaced}.")
 
+
+def _write_index(folder: Path, files: dict[str, str]) -> None:
+    text = write_csv(pd.DataFrame(files.items(), columns=_COLUMNS), index=False)
+    write_atomically(folder / INDEX, str(text).encode())
+
+
+def _write(folder: Path, job: Job, outcome: Outcome) -> None:
+    overview, endings = outcome.overview, _endings(job)
     for name, analysis in outcome.analyses.items():
-        ending = "" if overview is None else f"-{file_name(name)}"
+        ending = "" if overview is None else endings[name]
         analysis.fit.save(folder / f"fit{ending}.nc")
         table = analysis.fit.to_frame()
         if analysis.predictions is not None:
@@ -53,21 +78,24 @@ def save(folder: Path, job: Job, outcome: Outcome) -> None:
         overview.plot().savefig(folder / "fit.png")
         summary = overview.summary() if isinstance(overview, Fits) else overview.to_frame()
         write_csv(summary, folder / "summary.csv")
-    replaced = ", in place of an earlier fit's" if earlier else ""
-    note(f"Saved the draws, tables and figures in {folder}{replaced}.")
+
+
+def _endings(job: Job) -> dict[str, str]:
+    """What ends the names of each series' or link's files."""
+    by_series = "by" in job.reading.columns
+    several = [series.name for series in job.reading.series] if by_series else list(job.links)
+    return {name: f"-{safe}" for name, safe in file_names(several).items()}
 
 
 def _planned(job: Job) -> dict[str, str]:
     """Each file that `job` may write, with the series or the link that it is about."""
-    by_series = "by" in job.reading.columns
-    several = [series.name for series in job.reading.series] if by_series else list(job.links)
-    endings = {f"-{file_name(name)}": name for name in several}
+    by_series, endings = "by" in job.reading.columns, _endings(job)
     files = {INDEX: "", "fit.png": "", "summary.csv": ""}
-    if not by_series and len(several) == 1:
+    if not by_series and len(endings) == 1:
         endings, files = {"": ""}, {INDEX: ""}
     kinds = ["fit{}.nc", "probability{}.csv"]
     kinds += ["forecast{}.csv"] * bool(job.horizon) + ["fit{}.png"] * (not by_series)
-    files |= {kind.format(ending): name for ending, name in endings.items() for kind in kinds}
+    files |= {kind.format(ending): name for name, ending in endings.items() for kind in kinds}
     return files | ({"sensitivity.png": ""} if job.sensitivity and not by_series else {})
 
 

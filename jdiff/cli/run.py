@@ -37,6 +37,7 @@ def run(
 
     study = load(config, overrides or ())
     if dry_run:
+        study.sweep.check_storable()
         show(_describe(study.sweep))
         return
     changes = [

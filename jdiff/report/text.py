@@ -4,6 +4,8 @@ import hashlib
 import os
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from jdiff.errors import printable
@@ -38,6 +40,14 @@ def file_name(text: object) -> str:
     text = str(text)
     name = re.sub(r"[^\w\-]+", "_", text).strip("_-")[:_LONGEST_NAME]
     return name if name == text != "" and not _WINDOWS_DEVICE.fullmatch(name) else _tag(name, text)
+
+
+def file_names(texts: Collection[Any]) -> dict[Any, str]:
+    """`file_name` of each, distinct even where file names ignore case and how accents are coded."""
+    names = {text: file_name(text) for text in texts}
+    folded = {text: unicodedata.normalize("NFD", name).casefold() for text, name in names.items()}
+    uses = Counter(folded.values())
+    return {x: _tag(name, str(x)) if uses[folded[x]] > 1 else name for x, name in names.items()}
 
 
 def netcdf_name(text: object) -> str:

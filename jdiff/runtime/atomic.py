@@ -24,7 +24,11 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
 
 def write_netcdf(path: Path, data: Any) -> None:
     """`write_atomically`, for an xarray Dataset or DataTree."""
+    write_atomically(path, as_netcdf(data))
+
+
+def as_netcdf(data: Any) -> memoryview:
     # HDF5 does not recover from a full disk, so it writes to memory.
     buffer = io.BytesIO()
     data.to_netcdf(buffer, engine="h5netcdf")
-    write_atomically(path, buffer.getbuffer())
+    return buffer.getbuffer()

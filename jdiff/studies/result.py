@@ -180,10 +180,9 @@ class StudyResult(Report):
         """Of a study with replicates: the headline's statistics and the other outputs' means."""
         if not self.study.replicates:
             return column not in ("failed", "error")
-        statistics = r"_(mean_se|sd|quantile_\d.*|rate_above_.*)"
-        return column.endswith("_mean") or bool(
-            re.fullmatch(self.study.headline + statistics, column)
-        )
+        headline = self.study.headline
+        shown = rf".*_mean|{headline}_(mean_se|sd|quantile_\d.*)|(d_)?{headline}_.*rate_above_.*"
+        return bool(re.fullmatch(shown, column))
 
     def _failure_notes(self) -> list[str]:
         failed, total = self.failures

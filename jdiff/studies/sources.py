@@ -51,6 +51,8 @@ class Loaded(NamedTuple):
         arrays: list[Any] = [list(self.series)]
         for each in self.series.values():
             columns = elapsed(each.times).values, each.values, each.trials, each.offset, each.x
+            # Dates that all shift keep their elapsed times, but not their labels or their months.
+            arrays.append(f"{each.times.min()} {each.times.dtype}")
             arrays += [column for column in columns if column is not None]
         return arrays
 

@@ -9,13 +9,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from jdiff.errors import InputError, nearest, quoted
+from jdiff.studies.gradients import check_gradients, sweep_with_gradients
 from jdiff.studies.result import StudyResult
-from jdiff.studies.values import listed, numbers
+from jdiff.studies.values import numbers
 from jdiff.sweep import Mean, Quantiles, Rate, Sweep, limits, static, whole, zipped
 from jdiff.sweep.reducers import AbstractReducer
+from jdiff.sweep.store import FIRST_VERSION, Store, note_version
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -123,7 +133,39 @@ class Study(Table, ABC):
         self, *, out: str | Path | None = None, scheduler: Any = None, progress: bool = False
     ) -> StudyResult:
         """Compute the results. The arguments are those of `jdiff.sweep`."""
-        return StudyResult(self, self.sweep.run(out=out, scheduler=scheduler, progress=progress))
+        return StudyResult(self, self._results(self.sweep, out, scheduler, progress))
+
+    def _results(
+        self, sweep: Sweep, out: str | Path | None, scheduler: Any = None, progress: bool = False
+    ) -> "xr.Dataset":
+        if out is not None and (released := self._released(Store(Path(out)))) is not None:
+            return released
+        return sweep.run(out=out, scheduler=scheduler, progress=progress)
+
+    def _released(self, store: Store) -> "xr.Dataset | None":
+        """This config's results as the first release stored them.
+
+        Its fingerprints cover the keys that a config had then, so the stored config is compared
+        instead. That cannot show a data file to be unchanged.
+        """
+        manifest = store.manifest()
+        if manifest is None or manifest.version or (results := store.load_results()) is None:
+            return None
+        try:
+            stored = self.model_validate_json(results.attrs.get("config", ""))
+        except ValidationError:
+            return None
+        if (stored._identity(), stored.replicates) != (self._identity(), self.replicates):
+            return None
+        if any(getattr(table, "file", None) for _, table in self):
+            cause = f"has results of jdiff {FIRST_VERSION}, which xarray opens, but whose data"
+            raise store.refusal(f"{cause} file cannot be checked")
+        note_version(store, FIRST_VERSION)
+        return results
+
+    def _identity(self) -> str:
+        """All of the config that sets a replicate's results."""
+        return self.model_dump_json(exclude={"title", "memory", "figure", "replicates"})
 
     def sweep_over(
         self,
@@ -170,47 +212,31 @@ class Study(Table, ABC):
         for name in axes.keys() & {*wholes, *statics}:
             axes[name] = (whole if name in wholes else static)(axes[name])
 
-        if self.gradients:
-            function, options["dims"] = self._with_gradients(function, grid, statics, options)
-        digest = hashlib.sha256(
-            self.model_dump_json(exclude={"title", "memory", "figure"}).encode()
-        )
+        digest = hashlib.sha256(self._identity().encode())
         for array in map(np.asarray, data):
             digest.update(repr(array.shape).encode() + array.tobytes())
-        sweep = Sweep(
-            functools.partial(function, **fixed),
-            axes,
+        config = json.dumps(self.model_dump(mode="json", exclude_none=True))
+        sweep_of = functools.partial(
+            Sweep,
+            axes=axes,
             replicates=self.replicates,
             seed=self.seed,
-            reduce=self.summary.reducers() if self.summary else (),
+            reduce=self.summary.reducers() if self.summary else [],
             memory=self.memory,
             identity=digest.hexdigest(),
             coords=labels | dict(coords or {}),
-            attrs={
-                "config": json.dumps(self.model_dump(mode="json", exclude_none=True)),
-                "source": source,
-            },
+            attrs={"config": config, "source": source},
             **options,
         )
+        function = functools.partial(function, **fixed)
+        if self.gradients:
+            check_gradients(self.gradients, grid, statics)
+            sweep = sweep_with_gradients(sweep_of, function, self.gradients)
+        else:
+            sweep = sweep_of(function=function)
         dimensions = [*axes, *(name for name, c in (coords or {}).items() if isinstance(c, list))]
         self._check_figure(dimensions)
         return sweep
-
-    def _with_gradients(
-        self, function: Any, grid: Mapping[str, Any], statics: Collection[str], options: Any
-    ) -> tuple[Callable[..., Any], dict[str, Any]]:
-        """`function` with each output's derivatives beside it, and the dimensions of all."""
-        from jdiff.sensitivity.swept import gradient_name, with_gradients
-
-        # T is rounded to whole steps, so nothing follows it smoothly.
-        numeric = [name for name, v in grid.items() if all(type(x) is float for x in listed(v))]
-        free = [name for name in numeric if grid[name] is not None and name not in (*statics, "T")]
-        if wrong := [name for name in self.gradients if name not in free]:
-            problem = f"gradients: {quoted(wrong[0])} is not a number in [grid] that can vary."
-            raise InputError(f"{problem} {nearest(wrong[0], free)}")
-        dims = options.get("dims", {})
-        more = {gradient_name(x, name): dims[x] for x in dims for name in self.gradients}
-        return with_gradients(function, self.gradients), dims | more
 
     def _check_figure(self, dimensions: list[str]) -> None:
         chosen = self.figure.model_dump(exclude_none=True)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 
 from jdiff.errors import InputError
@@ -18,28 +19,44 @@ if TYPE_CHECKING:
 
 
 class Collector:
-    """Takes chunks in any order and merges them in one order, so that even rounding repeats."""
+    """Takes chunks in any order and merges them in one order, so that even rounding repeats.
 
-    def __init__(self, evaluator: AbstractEvaluator, plan: Plan, result_limit: int) -> None:
+    `earlier` holds, for the whole grid, the values or the states of the replicates before the
+    plan's first.
+    """
+
+    def __init__(
+        self, evaluator: AbstractEvaluator, plan: Plan, result_limit: int, earlier: Parts
+    ) -> None:
         self._evaluator, self._plan, self._room = evaluator, plan, result_limit
-        self._early: dict[int, Parts] = {}
+        self._earlier = earlier
+        self._waiting: dict[int, Parts] = {}
         self._next = 0
         self._running: Parts = {}
         self._arrays: dict[tuple[str, int, str], np.ndarray] = {}
+        self.states: Parts = {}
+        """The `earlier` of a later run, if the plan keeps states."""
+        if not evaluator.reducers:
+            everywhere = Chunk((slice(None),) * len(plan.shape), range(plan.first))
+            self._place_replicates(everywhere, earlier)
 
     def add(self, index: int, parts: Parts) -> None:
-        self._early[index] = parts
-        while self._next in self._early:
-            self._merge(self._plan.chunk(self._next), self._early.pop(self._next))
+        self._waiting[index] = parts
+        merge = self._summarise if self._evaluator.reducers else self._place_replicates
+        while self._next in self._waiting:
+            merge(self._plan.chunk(self._next), self._waiting.pop(self._next))
             self._next += 1
 
-    def _merge(self, chunk: Chunk, parts: Parts) -> None:
-        reducers, running = self._evaluator.reducers, self._running
-        if not reducers:
-            replicates = slice(chunk.replicates.start, chunk.replicates.stop)
-            for slot, (values,) in parts.items():
-                self._place((*slot, ""), values, chunk, replicates)
-            return
+    def _place_replicates(self, chunk: Chunk, parts: Parts) -> None:
+        replicates = slice(chunk.replicates.start, chunk.replicates.stop)
+        for slot, (values,) in parts.items():
+            self._place((*slot, ""), values, chunk, replicates)
+
+    def _summarise(self, chunk: Chunk, parts: Parts) -> None:
+        reducers, box = self._evaluator.reducers, (*chunk.cells, ...)
+        if chunk.replicates.start == self._plan.first:
+            self._running = jax.tree.map(lambda array: array[box], self._earlier)
+        running = self._running
         for slot, state in parts.items():
             running[slot] = self._join(slot, running[slot], state) if slot in running else state
         if chunk.replicates.stop < self._plan.replicates:
@@ -48,14 +65,31 @@ class Collector:
             if index == RAW:
                 self._place((name, index, ""), state[0], chunk)
                 continue
-            if self._plan.span < self._plan.replicates:
+            if self._plan.keeps_states:
+                self._keep((name, index), state, box)
+            if not self._plan.settles_in_chunks:
                 state = reducers[index].settle(state)
             for suffix, values in reducers[index].finish(state).items():
-                self._place((name, index, f"_{suffix}"), values, chunk)
-        running.clear()
+                self._place((name, index, suffix and f"_{suffix}"), values, chunk)
+
+    def _keep(self, slot: tuple[str, int], state: State, box: tuple[Any, ...]) -> None:
+        """A cell in which every call raised keeps the state of no replicates at all."""
+        blank, rank = 0.0, len(self._plan.shape)
+        if self._evaluator.reducers[slot[1]].keeps_replicates:
+            # Padding and failures are not finite, so sorting puts them last.
+            values, blank = np.sort(np.concatenate(state, -1))[..., : self._plan.replicates], np.inf
+            lacking = [(0, 0)] * (values.ndim - 1) + [(0, self._plan.replicates - values.shape[-1])]
+            state = (np.pad(values, lacking, constant_values=blank),)
+        if slot not in self.states:
+            self.states[slot] = tuple(
+                np.full((*self._plan.shape, *part.shape[rank:]), blank) for part in state
+            )
+        for kept, part in zip(self.states[slot], state, strict=True):
+            kept[box] = part
 
     def _join(self, slot: tuple[str, int], left: State, right: State) -> State:
-        _check_shape(slot[0], left[0].shape, right[0].shape)
+        held = slot[1] != RAW and self._evaluator.reducers[slot[1]].keeps_replicates
+        _check_shape(slot[0], *(state[0].shape[: -1 if held else None] for state in (left, right)))
         return self._evaluator.merge(slot, left, right)
 
     def _place(
@@ -73,7 +107,7 @@ class Collector:
                 )
             kind = values.dtype.kind
             blank, dtype = (
-                ("", object) if kind == "U" else (np.nan if kind == "f" else 0, values.dtype)
+                ("", object) if kind in "OU" else (np.nan if kind == "f" else 0, values.dtype)
             )
             self._arrays[slot] = np.full(shape, blank, dtype)
         _check_shape(slot[0], self._arrays[slot].shape, tuple(shape))

@@ -1,5 +1,6 @@
 """The sweep itself: check it, plan it, run what is missing, label the results."""
 
+import dataclasses
 import functools
 import hashlib
 import json
@@ -15,6 +16,7 @@ import numpy as np
 
 from jdiff.errors import InputError, counted
 from jdiff.report.progress import progress as progress_bar
+from jdiff.runtime.atomic import as_netcdf, write_netcdf
 from jdiff.runtime.precision import in_float64
 from jdiff.runtime.threads import local_devices
 from jdiff.runtime.version import VERSION
@@ -23,12 +25,14 @@ from jdiff.sweep.axes import named_axes
 from jdiff.sweep.collector import Collector, own_dims
 from jdiff.sweep.evaluators import CompiledEvaluator, HostEvaluator
 from jdiff.sweep.grid import Cells, Plan
-from jdiff.sweep.parts import Parts
+from jdiff.sweep.parts import ERROR, RAW, Parts
 from jdiff.sweep.reducers import AbstractReducer
-from jdiff.sweep.store import FORMAT_VERSION, Store
+from jdiff.sweep.store import FIRST_VERSION, FORMAT_VERSION, Store, note_version
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_OWN_ATTRIBUTES = "format_version", "seed", "replicates", "versions", "device"
 
 
 class Sweep:
@@ -119,15 +123,20 @@ class Sweep:
     @in_float64
     def plan(self) -> Plan:
         """How the sweep is cut into chunks, and the memory they need. This compiles it."""
+        self._check_labels()  # Refuse now, and not after the work.
         if not isinstance(self._evaluator, CompiledEvaluator):
             return planning.plan_for_host(self.grid)
-        for name, shape in self._evaluator.shapes().items():
-            own_dims(name, shape, self._dims, self.axes)  # Refuse now, and not after the work.
         on_cpu = self._devices[0].platform == "cpu"
         with jax.default_device(self._devices[0]):
             return planning.plan_for_program(
                 self._evaluator, self.memory, len(self._devices), self._chunk_size, on_cpu
             )
+
+    def first_error(self) -> str:
+        """What a function that is not vectorised raises in the first cell, if anything."""
+        if isinstance(self._evaluator, CompiledEvaluator):
+            return ""
+        return self._evaluator(self.plan, self.plan.chunk(0))[ERROR][0].item()
 
     def workers(self, plan: Plan) -> list[Any]:
         """The devices at work at one time: as many as the memory budget has room for."""
@@ -140,7 +149,7 @@ class Sweep:
 
         Args:
             out: A folder for `results.nc`. Chunks are kept there as they finish, so the same call
-                resumes after any interruption.
+                resumes after any interruption. A call with more `replicates` computes only those.
             scheduler: The address of a dask scheduler, or a `distributed.Client`.
             progress: Whether to draw a progress bar.
 
@@ -149,35 +158,112 @@ class Sweep:
             value that is not finite or a call that raised; with `reduce` it counts them.
         """
         if out is None:
-            collector = self._collector(self.plan)
+            collector = self._collector(self.plan, {})
             self._compute(self.plan, set(), collector.add, scheduler, progress)
-            return self._label(collector, scheduler)
+            return self._label(collector, self.plan, scheduler)
 
-        store = Store(Path(out), self._fingerprint())
+        self.check_storable()
+        store, wanted = Store(Path(out)), self.grid.replicates
+        fingerprint = self._fingerprint(wanted, VERSION)
         if not store.folder.exists():
             _ = self.plan  # A sweep that is refused leaves no folder behind.
         with store.locked():
-            plan = store.stored_plan()
-            if store.results.exists():
-                results = store.load_results()
+            manifest, results = store.manifest(), store.load_results()
+            done = 0 if results is None else int(results.attrs["replicates"])
+            if manifest is not None:
+                plan, version = manifest.plan, manifest.version or FIRST_VERSION
+                if manifest.fingerprint != self._fingerprint(plan.replicates, version):
+                    raise store.refusal("holds another config's results, or those of other data")
+                if results is not None and done == wanted:
+                    if plan.replicates == done:
+                        store.tidy(done)
+                    return self._reopened(store, results, version)
+                if version != VERSION:
+                    raise store.refusal(f"was begun by jdiff {version}")
+                begun = plan.replicates > done and store.finished_chunks()
+                if (most := plan.replicates if begun else done) > wanted:
+                    raise store.refusal(f"has {most:,} replicates, more than are asked for")
+                if begun:
+                    results = self._finish(store, plan, results, scheduler, progress)
+                    if (done := plan.replicates) == wanted:
+                        return results
+
+            reducers = self._evaluator.reducers
+            keeps = planning.can_keep_states(self.plan, reducers, self.memory)
+            plan = dataclasses.replace(self.plan, keeps_states=keeps)
+            if done and (not reducers or (keeps and store.load_states(done))):
+                plan = dataclasses.replace(plan, first=done)
+            store.begin(fingerprint, plan)
+            return self._finish(store, plan, results, scheduler, progress)
+
+    def _finish(
+        self, store: Store, plan: Plan, results: "xr.Dataset | None", scheduler: Any, progress: bool
+    ) -> "xr.Dataset":
+        """Compute the chunks that the store lacks, and join them to its earlier `results`."""
+        if plan.chunk_bytes > self.memory:
+            needed = limits.format_bytes(plan.chunk_bytes)
+            raise InputError(f"The chunks begun in {store.folder} need {needed}. Raise `memory`.")
+        earlier: Parts = {}
+        if plan.first:
+            if results is not None and self._evaluator.reducers:
+                earlier = store.load_states(plan.first)
+                kept = [name for name in ("failed", "error") if earlier and name in results]
             else:
-                finished = store.finished_chunks()
-                plan = plan if plan and finished else self.plan
-                if plan.chunk_bytes > self.memory:
-                    needed = limits.format_bytes(plan.chunk_bytes)
-                    raise InputError(f"The chunks begun in {out} need {needed}. Raise `memory`.")
-                store.begin(plan)
-                self._compute(plan, finished, store.save_chunk, scheduler, progress)
-                collector = self._collector(plan)
-                for index in range(plan.chunks):
-                    collector.add(index, store.load_chunk(index))
-                results = self._label(collector, scheduler)
-                store.save_results(results)
-            store.drop_chunks()
+                kept = list(map(str, results or ()))
+            if results is None or not kept:
+                raise store.refusal(f"has lost its first {plan.first:,} replicates")
+            earlier |= {(name, RAW): (results[name].values,) for name in kept}
+        self._compute(plan, store.finished_chunks(), store.save_chunk, scheduler, progress)
+        collector = self._collector(plan, earlier)
+        for index in range(plan.chunks):
+            collector.add(index, store.load_chunk(index))
+        results = self._label(collector, plan, scheduler)
+        store.finish(results, collector.states, plan.replicates)
         return results
 
-    def _collector(self, plan: Plan) -> Collector:
-        return Collector(self._evaluator, plan, max(limits.RESULT_BYTES, self.memory) * 2)
+    def _reopened(self, store: Store, results: "xr.Dataset", version: str) -> "xr.Dataset":
+        """Finished results, with today's labels."""
+        if version != VERSION:
+            note_version(store, version)
+            return results
+        labelled = results.assign_coords(self._coords).assign_attrs(self._attrs)
+        if not labelled.identical(results):
+            write_netcdf(store.results, labelled)
+        return labelled
+
+    def check_storable(self) -> None:
+        """Refuse, before the work, any label or attribute that a netCDF file cannot hold."""
+        import xarray as xr
+
+        trials = {f"The attribute {n!r}": xr.Dataset(attrs={n: x}) for n, x in self._attrs.items()}
+        for what, trial in (trials | {"A coordinate": self._check_labels()}).items():
+            try:
+                as_netcdf(trial)
+            except Exception as error:  # xarray, h5netcdf and h5py each raise their own kinds.
+                raise InputError(
+                    f"{what} cannot be saved in netCDF, which holds text, numbers and lists of "
+                    f"them: {error}"
+                ) from None
+
+    @in_float64
+    def _check_labels(self) -> "xr.Dataset":
+        """The coordinates alone. Any that do not fit the axes or the outputs are refused."""
+        import xarray as xr
+
+        if taken := self._attrs.keys() & set(_OWN_ATTRIBUTES):
+            raise InputError(f"The attribute {min(taken)!r} is one that the sweep sets itself.")
+        outputs = {
+            name: (own_dims(name, shape, self._dims, self.axes), np.broadcast_to(0.0, shape))
+            for name, shape in self._evaluator.shapes().items()
+        }
+        axes = {name: x for axis in self.axes for name, x in axis.coordinates().items()}
+        try:
+            return xr.Dataset(outputs, axes).assign_coords(self._coords).drop_vars(outputs)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"`coords` do not fit the results: {error}") from None
+
+    def _collector(self, plan: Plan, earlier: Parts) -> Collector:
+        return Collector(self._evaluator, plan, max(limits.RESULT_BYTES, self.memory) * 2, earlier)
 
     def _compute(
         self,
@@ -199,20 +285,20 @@ class Sweep:
                 keep(index, parts)
                 update(done)
 
-    def _label(self, collector: Collector, scheduler: Any) -> "xr.Dataset":
+    def _label(self, collector: Collector, plan: Plan, scheduler: Any) -> "xr.Dataset":
         results = collector.dataset(self.axes, self._dims, self._replicated)
         versions = {"jdiff": VERSION, "jax": jax.__version__, "numpy": np.__version__}
         return results.assign_coords(self._coords).assign_attrs(
             format_version=FORMAT_VERSION,
             seed=self.grid.seed,
-            replicates=self.grid.replicates,
+            replicates=plan.replicates,
             versions=json.dumps(versions | {"python": platform.python_version()}),
             device=self._devices[0].device_kind if scheduler is None else "dask cluster",
             **self._attrs,
         )
 
     @in_float64
-    def _fingerprint(self) -> str:
+    def _fingerprint(self, replicates: int, version: str) -> str:
         """A hash of all that sets the results, and of nothing that sets only how they are made."""
         evaluator, grid = self._evaluator, self.grid
         if self._identity is not None:
@@ -229,11 +315,12 @@ class Sweep:
             )
         # Folders on users' disks hold the hash of this very text.
         described = (
-            f"({programs}, Grid(axes=[], constants={{}}, replicates={grid.replicates}, "
+            f"({programs}, Grid(axes=[], constants={{}}, replicates={replicates}, "
             f"seed={grid.seed}, shared_noise=frozenset()), {sorted(grid.shared_noise)}, "
-            f"{evaluator.reducers}, {self._dims}, {self._replicated}, {VERSION!r})"
+            f"{evaluator.reducers}, {self._dims}, {self._replicated}, {version!r})"
         )
-        digest = hashlib.sha256(described.encode())
+        chosen = "".join(reducer.outputs for reducer in evaluator.reducers)
+        digest = hashlib.sha256((described + chosen).encode())
         for axis in self.axes:
             digest.update(axis.identities().tobytes())
             for column in axis.columns.values():

@@ -43,6 +43,10 @@ class AbstractEvaluator(ABC):
                 total[slot] = self.merge(slot, total[slot], state) if slot in total else state
         return {slot: self._settle(slot, state, plan, chunk) for slot, state in total.items()}
 
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each output in one cell, if that is known before any is computed."""
+        return {}
+
     def merge(self, slot: tuple[str, int], left: State, right: State) -> State:
         """Join the states of two runs of replicates of the same cells."""
         if slot[1] != RAW:
@@ -54,7 +58,7 @@ class AbstractEvaluator(ABC):
         )
 
     def _settle(self, slot: tuple[str, int], state: State, plan: Plan, chunk: Chunk) -> State:
-        if slot[1] != RAW and plan.span >= plan.replicates:
+        if slot[1] != RAW and plan.settles_in_chunks:
             return self.reducers[slot[1]].settle(state)
         if self.reducers:
             return state
@@ -130,7 +134,6 @@ class CompiledEvaluator(AbstractEvaluator):
         return inputs
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The shape of each output in one cell."""
         corner = (0,) * len(self.grid.axes)
         entries = jax.tree.map(lambda rows: rows[0], self._inputs(corner, (1,) * len(corner)))
         outputs = self._cell(corner).eval_shape(np.int64(0), entries, np.int64(0))

@@ -58,6 +58,8 @@ class Plan:
         chunk_bytes: The memory that one chunk needs while it runs, if it is known.
         result_bytes: The size of the results, if it is known.
         unreduced_bytes: The size that the results would have with every replicate kept.
+        first: The replicates before this one come from an earlier run.
+        keeps_states: Whether the summaries' states are kept, so that replicates can be added.
     """
 
     shape: tuple[int, ...]
@@ -68,10 +70,18 @@ class Plan:
     chunk_bytes: int = 0
     result_bytes: int = 0
     unreduced_bytes: int = 0
+    first: int = 0
+    keeps_states: bool = False
+
+    @property
+    def settles_in_chunks(self) -> bool:
+        """Whether a chunk may bring its summaries to their final, smallest form."""
+        return self.span >= self.replicates and not self.keeps_states
 
     @property
     def _counts(self) -> list[int]:
-        sizes = zip((*self.shape, self.replicates), (*self.tile, self.span), strict=True)
+        lengths = *self.shape, self.replicates - self.first
+        sizes = zip(lengths, (*self.tile, self.span), strict=True)
         return [math.ceil(length / size) for length, size in sizes]
 
     @property
@@ -86,4 +96,4 @@ class Plan:
             slice(at * size, min((at + 1) * size, length))
             for at, size, length in zip(corner, self.tile, self.shape, strict=True)
         )
-        return Chunk(cells, range(run * self.span, min((run + 1) * self.span, self.replicates)))
+        return Chunk(cells, range(self.first + run * self.span, self.replicates)[: self.span])

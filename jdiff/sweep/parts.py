@@ -44,4 +44,4 @@ def start_unmasked(
 
 def _reduce(name: str, values: Any, valid: Any, reducers: Sequence[AbstractReducer]) -> Parts:
     values = values.astype(np.float64)
-    return {(name, index): reducer.start(values, valid) for index, reducer in enumerate(reducers)}
+    return {(name, at): r.start(values, valid) for at, r in enumerate(reducers) if r.takes(name)}

@@ -1,7 +1,7 @@
 """Choose how to cut a grid: within the memory budget, near the cache, with work for every core."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from jdiff.sweep import limits
 from jdiff.sweep.evaluators import CompiledEvaluator
 from jdiff.sweep.grid import Cells, Plan
 from jdiff.sweep.jaxprs import largest_array, size_in_bytes
+from jdiff.sweep.reducers import AbstractReducer
 
 # On a CPU a batch is fastest when it stays near the cache and still fills the vector units.
 CACHE_BYTES = 4 * 10**6
@@ -17,6 +18,8 @@ VECTOR_BATCH = 128
 # Enough chunks for a progress bar and a cheap resume; their partial sums must fit on a disk.
 WANTED_CHUNKS = 256
 PARTIAL_BYTES = 10**9
+# Quantiles take more replicates only if the old ones are kept. More than this would surprise.
+KEPT_BYTES = 10**8
 
 
 def plan_for_host(grid: Cells) -> Plan:
@@ -24,6 +27,12 @@ def plan_for_host(grid: Cells) -> Plan:
     plan = Plan(grid.shape, grid.replicates, (1,) * len(grid.shape), batch=1, span=1)
     limits.refuse_past(limits.CHUNKS, plan.chunks, "calls of a function that is not vectorised")
     return plan
+
+
+def can_keep_states(plan: Plan, reducers: Sequence[AbstractReducer], memory: int) -> bool:
+    """Whether the summaries' states are small enough to store beside the results."""
+    grows = any(reducer.keeps_replicates for reducer in reducers)
+    return bool(reducers) and (not grows or plan.unreduced_bytes <= min(memory // 4, KEPT_BYTES))
 
 
 def plan_for_program(

@@ -3,9 +3,10 @@
 Replicates lie on the last axis. Values that are not finite are left out, and counted as failures.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,11 +16,21 @@ from jdiff.errors import InputError
 State = tuple[Any, ...]
 
 
+@dataclass(frozen=True)
 class AbstractReducer(ABC):
-    """A summary that is built from batches of replicates."""
+    """A summary that is built from batches of replicates.
 
+    Args:
+        outputs: A regular expression for the names of the outputs to summarise; by default all.
+    """
+
+    outputs: str = field(default="", kw_only=True, repr=False)
     keeps_replicates: ClassVar[bool] = False
     """Whether the state grows with the replicates until it is settled."""
+
+    def takes(self, name: str) -> bool:
+        """Whether this summary is made of the output `name`."""
+        return not self.outputs or bool(re.fullmatch(self.outputs, name))
 
     @abstractmethod
     def start(self, values: Any, valid: Any) -> State:

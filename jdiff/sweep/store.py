@@ -3,17 +3,19 @@
 import dataclasses
 import io
 import json
+import logging
 import shutil
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from jdiff.errors import InputError
 from jdiff.runtime.atomic import write_atomically, write_netcdf
+from jdiff.runtime.version import VERSION
 from jdiff.sweep.grid import Plan
 from jdiff.sweep.parts import Parts
 
@@ -21,14 +23,25 @@ if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT_VERSION = 1
+FIRST_VERSION = "0.1.0"
+
+
+class Manifest(NamedTuple):
+    """Whose folder it is. The first release wrote no `version`."""
+
+    fingerprint: str
+    version: str | None
+    plan: Plan
 
 
 class Store:
-    """`sweep.json` says whose folder it is; `chunks/` fills up, then gives way to `results.nc`."""
+    """`sweep.json` says whose folder it is; `chunks/` fills up, then gives way to `results.nc`.
 
-    def __init__(self, folder: Path, fingerprint: str) -> None:
-        self.folder, self.fingerprint = folder, fingerprint
-        self.results = folder / "results.nc"
+    `summaries-N.npz` holds the summaries' states after N replicates, so that more can be added.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.results = folder, folder / "results.nc"
         self._manifest, self._chunks = folder / "sweep.json", folder / "chunks"
 
     @contextmanager
@@ -46,11 +59,10 @@ class Store:
         with lock:
             yield
 
-    def stored_plan(self) -> Plan | None:
-        """The plan of an earlier run of this sweep. Anything else's folder is refused."""
-        remedy = "Choose another folder, or delete its sweep.json, results.* and chunks."
+    def manifest(self) -> Manifest | None:
+        """That of an earlier sweep. Anything else's folder is refused."""
         if not self._manifest.exists():
-            for path in (self._chunks, *self.folder.glob("results.*")):
+            for path in (self._chunks, *self.folder.glob("results.*"), *self._all_states()):
                 if path.exists():
                     raise InputError(
                         f"{path} belongs to something else. Move it, or choose another folder."
@@ -59,58 +71,99 @@ class Store:
         try:
             manifest = json.loads(self._manifest.read_bytes())
             if manifest["format_version"] != FORMAT_VERSION:
-                raise InputError(f"{self.folder} has another version's format. {remedy}")
-            if manifest["fingerprint"] != self.fingerprint:
-                owner = "another config's results, or those of other data or another jdiff"
-                raise InputError(f"{self.folder} holds {owner}. {remedy}")
+                raise self.refusal("has another version's format")
             plan = manifest["plan"]
-            return Plan(**plan | {"shape": tuple(plan["shape"]), "tile": tuple(plan["tile"])})
+            plan = Plan(**plan | {"shape": tuple(plan["shape"]), "tile": tuple(plan["tile"])})
+            return Manifest(manifest["fingerprint"], manifest.get("version"), plan)
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
-            raise InputError(f"{self._manifest} is damaged or not jdiff's. {remedy}") from None
+            raise self.refusal("has a sweep.json that is damaged or not jdiff's") from None
 
-    def begin(self, plan: Plan) -> None:
-        """Claim the folder for this sweep."""
-        manifest = {"format_version": FORMAT_VERSION, "fingerprint": self.fingerprint}
-        text = json.dumps(manifest | {"plan": dataclasses.asdict(plan)}, indent=1)
-        write_atomically(self._manifest, text.encode())
-        self._chunks.mkdir(exist_ok=True)
+    def refusal(self, cause: str) -> InputError:
+        return InputError(f"{self.folder} {cause}. Choose another folder, or empty this one.")
+
+    def begin(self, fingerprint: str, plan: Plan) -> None:
+        """Claim the folder for a sweep. Chunks of any other plan go first."""
+        self._drop_chunks()
+        manifest = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint}
+        manifest |= {"version": VERSION, "plan": dataclasses.asdict(plan)}
+        write_atomically(self._manifest, json.dumps(manifest, indent=1).encode())
 
     def finished_chunks(self) -> set[int]:
         """The chunks that are stored and pass their checksums."""
         return {int(path.stem) for path in self._chunks.glob("[0-9]*.npz") if _is_sound(path)}
 
     def save_chunk(self, index: int, parts: Parts) -> None:
-        arrays = {
-            json.dumps([*slot, position]): array
-            for slot, state in parts.items()
-            for position, array in enumerate(state)
-        }
-        buffer = io.BytesIO()
-        np.savez(buffer, np.array(list(arrays)), *arrays.values())
-        write_atomically(self._chunks / f"{index:06}.npz", buffer.getbuffer())
+        self._chunks.mkdir(exist_ok=True)
+        _save(self._chunks / f"{index:06}.npz", parts)
 
     def load_chunk(self, index: int) -> Parts:
-        parts: Parts = {}
-        with np.load(self._chunks / f"{index:06}.npz") as file:
-            labels, *arrays = file.values()
-        for label, array in zip(labels, arrays, strict=True):
-            name, reducer, _ = json.loads(label)
-            parts[name, reducer] = (*parts.get((name, reducer), ()), array)
-        return parts
+        return _load(self._chunks / f"{index:06}.npz")
 
-    def save_results(self, results: "xr.Dataset") -> None:
+    def load_states(self, replicates: int) -> Parts:
+        """Nothing, if they were too large to keep or are damaged."""
+        path = self._states(replicates)
+        return _load(path) if path.exists() and _is_sound(path) else {}
+
+    def finish(self, results: "xr.Dataset", states: Parts, replicates: int) -> None:
+        """Save the results, and only then remove what they replace."""
+        if states:
+            _save(self._states(replicates), states)
         write_netcdf(self.results, results)
+        self.tidy(replicates)
 
-    def load_results(self) -> "xr.Dataset":
+    def tidy(self, replicates: int) -> None:
+        self._drop_chunks()
+        for path in set(self._all_states()) - {self._states(replicates)}:
+            path.unlink()
+
+    def load_results(self) -> "xr.Dataset | None":
         import xarray as xr
 
+        if not self.results.exists():
+            return None
         try:
-            return xr.load_dataset(self.results, engine="h5netcdf")
+            # Seconds reach any century, and finer times keep their own unit.
+            dates = xr.coders.CFDatetimeCoder(time_unit="s")
+            return xr.load_dataset(self.results, engine="h5netcdf", decode_times=dates)
         except OSError:
             raise InputError(f"{self.results} is damaged. Delete it to compute it again.") from None
 
-    def drop_chunks(self) -> None:
+    def _states(self, replicates: int) -> Path:
+        return self.folder / f"summaries-{replicates}.npz"
+
+    def _all_states(self) -> list[Path]:
+        return [x for x in self.folder.glob("summaries-*.npz") if x.stem[10:].isdigit()]
+
+    def _drop_chunks(self) -> None:
         shutil.rmtree(self._chunks, ignore_errors=True)
+
+
+def note_version(store: Store, version: str) -> None:
+    logging.getLogger("jdiff").warning(
+        "The results in %s were computed by jdiff %s, and are kept as they are.",
+        *(store.folder, version),
+    )
+
+
+def _save(path: Path, parts: Parts) -> None:
+    arrays = {
+        json.dumps([*slot, position]): array
+        for slot, state in parts.items()
+        for position, array in enumerate(state)
+    }
+    buffer = io.BytesIO()
+    np.savez(buffer, np.array(list(arrays)), *arrays.values())
+    write_atomically(path, buffer.getbuffer())
+
+
+def _load(path: Path) -> Parts:
+    parts: Parts = {}
+    with np.load(path) as file:
+        labels, *arrays = file.values()
+    for label, array in zip(labels, arrays, strict=True):
+        name, reducer, _ = json.loads(label)
+        parts[name, reducer] = (*parts.get((name, reducer), ()), array)
+    return parts
 
 
 def _is_sound(path: Path) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from dateutil import tz
 
 from jdiff.binary import load
@@ -50,6 +51,7 @@ def test_times_survive(times, tmp_path):
     Fit.of(series, other.run, other.seed).save(tmp_path / "fit.nc")
     loaded = load(tmp_path / "fit.nc")
     assert loaded.time.equals(times)
+    assert xr.load_datatree(tmp_path / "fit.nc")["posterior"].sizes["time"] == len(times)
     assert list(map(str, loaded.time)) == list(map(str, times))
     assert loaded.series.grid.future(200).equals(series.grid.future(200))
 

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -104,3 +105,42 @@ def test_refusals(run, flags, message):
     )
     assert (status, out) == (2, "")
     assert message in error
+
+
+def test_groups_that_differ_only_in_case_keep_their_own_files(run, tmp_path):
+    table = {"site": ["ab"] * 40 + ["AB"] * 40, "y": [*Y, *(3 - Y)], "n": 3}
+    assert run(table, "--by", "site", "--out", tmp_path / "out")[0] == 0
+    assert len({path.name.lower() for path in tmp_path.glob("out/fit-*.nc")}) == 2
+    index = pd.read_csv(tmp_path / "out/files.csv").set_index("of")["jdiff_fit_file"]
+    assert load(tmp_path / "out" / index["AB"].min()).data.successes.tolist() == list(3 - Y)
+
+
+def test_a_second_fit_never_lies_beside_the_first(run, tmp_path, monkeypatch):
+    """What a kill would leave is what the folder holds before each change to it."""
+    out, moments = tmp_path / "out", []
+
+    def files():
+        return {x.name: x.read_bytes() for x in out.iterdir() if x.is_file() and x.name[0] != "."}
+
+    def watched(change):
+        return lambda *given, **more: moments.append(files()) or change(*given, **more)
+
+    run({"y": Y, "n": 3}, "--out", out)
+    first = files()
+    with monkeypatch.context() as patch:
+        for name in ("replace", "unlink"):
+            patch.setattr(Path, name, watched(getattr(Path, name)))
+        run({"y": 3 - Y, "n": 3}, "--out", out)
+    second = files()
+    for moment in moments:
+        owners = [
+            {name for name in fit if moment.get(name) == fit[name]} - {"files.csv"}
+            for fit in (first, second)
+        ]
+        assert not all(owners)
+        assert len(max(owners, key=len)) == len(first) - 1 or "UNFINISHED.txt" in moment
+
+    for name, content in next(x for x in moments if "UNFINISHED.txt" in x).items():
+        (out / name).write_bytes(content)
+    assert run({"y": Y, "n": 3}, "--out", out)[0] == 0
+    assert files().keys() == first.keys()

@@ -59,3 +59,26 @@ def test_an_oversized_study_is_refused_and_leaves_no_folder(capsys):
     assert main(["run", QUICKSTART, "--set", "replicates=1000000000"]) == 2
     assert "The results would take 363 GB" in capsys.readouterr().err
     assert not os.listdir()
+
+
+def test_a_config_takes_more_replicates_in_its_own_folder():
+    for count, out in [(30, "grown"), (80, "grown"), (80, "fresh")]:
+        assert main(["run", QUICKSTART, "--set", f"replicates={count}", "--out", out]) == 0
+    grown, fresh = (xr.load_dataset(f"{out}/results.nc") for out in ("grown", "fresh"))
+    xr.testing.assert_allclose(grown, fresh, rtol=1e-12)
+    assert grown.attrs == fresh.attrs
+    assert json.loads(Path("grown/sweep.json").read_text())["plan"]["first"] == 30
+
+
+def test_shifted_dates_are_other_data_and_any_century_is_kept(capsys):
+    def write(first):
+        days = pd.date_range(first, periods=30, unit="s")
+        pd.DataFrame({"date": days, "y": [0, 1, 1] * 10}).to_csv("data.csv", index=False)
+
+    Path("study.toml").write_text('kind = "binary"\nrecord = "fit"\n[data]\nfile = "data.csv"\n')
+    write("1650-03-01")
+    assert main(["run", "study.toml"]) == main(["run", "study.toml"]) == 0
+    assert str(xr.load_dataset("results/study/results.nc")["time"].values[0])[:10] == "1650-03-01"
+    write("1650-03-08")
+    assert main(["run", "study.toml"]) == 2
+    assert "other data" in capsys.readouterr().err

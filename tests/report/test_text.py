@@ -8,7 +8,7 @@ import xarray as xr
 
 from jdiff.errors import printable
 from jdiff.report import Report, Table
-from jdiff.report.text import file_name, netcdf_name, write_csv
+from jdiff.report.text import file_name, file_names, netcdf_name, write_csv
 
 NAMES = ["../up", "a/b", "a_b", "a b", "", ".", "CON", "-rf", "x" * 400, "é\n", "\x1b[31m", "降水"]
 
@@ -69,3 +69,9 @@ def test_a_long_table_loses_its_middle(rows, lines):
     text = str(Table(["n"], [[row] for row in range(rows)], max_rows=4))
     assert len(text.split("\n")) == lines
     assert str(rows - 1) in text
+
+
+def test_file_names_differ_by_more_than_case():
+    names = file_names(["ab", "AB", "Ab", "Cd", "\u212b", "\u00e5"])
+    assert len({name.casefold() for name in names.values()}) == 6
+    assert names["Cd"] == "Cd"

@@ -7,12 +7,14 @@ import time
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
 import jdiff
 from jdiff.errors import InputError
-from jdiff.sweep import Mean, Sweep
+from jdiff.sweep import Mean, Quantiles, Rate, Sweep
+from jdiff.sweep.grid import Plan
 from jdiff.sweep.store import Store
 
 AXES = {"scale": [1.0, 2.0, 3.0]}
@@ -72,7 +74,6 @@ def test_a_resume_keeps_its_chunks_under_other_settings_and_redoes_damage(
     "change",
     [
         {"seed": 1},
-        {"replicates": 201},
         {"axes": {"scale": [1.0, 3.0, 2.0]}},
         {"shared_noise": True},
     ],
@@ -110,7 +111,7 @@ def test_data_in_a_closure_belong_to_the_sweep(tmp_path, use):
 
 
 def test_foreign_and_busy_folders_are_refused(sweep, tmp_path):
-    with Store(tmp_path, "").locked(), pytest.raises(InputError, match="Another run is writing"):
+    with Store(tmp_path).locked(), pytest.raises(InputError, match="Another run is writing"):
         sweep.run(out=tmp_path)
     (tmp_path / "results.nc").write_text("mine")
     with pytest.raises(InputError, match="something else"):
@@ -139,3 +140,95 @@ jdiff.sweep(cell, dict(n=range(9)), vectorize=False, identity="n", out={str(tmp_
         lambda n: -n, {"n": range(9)}, vectorize=False, identity="n", out=tmp_path
     )
     assert results["value"].values.tolist() == [0, 1, 2, 3, 4, 5, -6, -7, -8]
+
+
+SUMMARIES = [Mean(), Quantiles(), Rate(above=1)]
+
+
+def sometimes_failing(key, scale):
+    x = scale * jax.random.uniform(key, (2,))
+    return {"x": jax.numpy.where(x < 0.1, np.nan, x)}
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("reduce", [(), SUMMARIES], ids=["kept", "summarised"])
+@pytest.mark.parametrize("chunk_size", [None, 32])
+def test_more_replicates_give_a_fresh_runs_results(tmp_path, monkeypatch, reduce, chunk_size):
+    def sweep_of(count):
+        return Sweep(
+            sometimes_failing, AXES, replicates=count, reduce=reduce, chunk_size=chunk_size
+        )
+
+    computed, chunk = set(), Plan.chunk
+    monkeypatch.setattr(
+        Plan, "chunk", lambda *a: computed.update(chunk(*a).replicates) or chunk(*a)
+    )
+    for done, count in [(0, 7), (7, 50), (50, 301)]:
+        computed.clear()
+        results = sweep_of(count).run(out=tmp_path)
+        assert computed == set(range(done, count))
+    fresh = sweep_of(301).run()
+    xr.testing.assert_allclose(results, fresh, rtol=1e-13)
+    rounded = ["x_mean", "x_mean_se", "x_sd"] if reduce else []
+    xr.testing.assert_identical(results.drop_vars(rounded), fresh.drop_vars(rounded))
+    with pytest.raises(InputError, match="has 301 replicates, more than"):
+        sweep_of(50).run(out=tmp_path)
+    xr.testing.assert_identical(sweep_of(301).run(out=tmp_path), results)
+
+
+@pytest.mark.parametrize("reduce", [(), SUMMARIES], ids=["kept", "summarised"])
+def test_python_calls_are_never_repeated_across_stops_and_failures(tmp_path, monkeypatch, reduce):
+    calls = []
+
+    def cell(key, scale):
+        calls.append(x := float(scale * jax.random.uniform(key)))
+        if x < 1.2:  # Always, at the first scale.
+            raise ValueError("small")
+        return x
+
+    def sweep_of(count):
+        options = {"vectorize": False, "identity": "cell", "devices": jax.devices()[:1]}
+        return Sweep(cell, AXES, replicates=count, reduce=reduce, **options)
+
+    sweep_of(2).run(out=tmp_path)
+    interrupt(sweep_of(5), tmp_path, monkeypatch, KeyboardInterrupt())
+    assert sweep_of(2).run(out=tmp_path).attrs["replicates"] == 2
+    calls.clear()
+    results = sweep_of(8).run(out=tmp_path)
+    assert len(calls) == 3 * 8 - 3 * 2 - 4
+    xr.testing.assert_identical(results, sweep_of(8).run())
+
+
+def test_lost_summaries_cost_only_time(sweep, tmp_path):
+    jdiff.sweep(draw, AXES, out=tmp_path, **OPTIONS | {"replicates": 20})
+    (tmp_path / "summaries-20.npz").write_bytes(b"damaged")
+    xr.testing.assert_identical(sweep.run(out=tmp_path), sweep.run())
+    assert [path.name for path in tmp_path.glob("summaries*")] == ["summaries-200.npz"]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"attrs": {"notes": {"by": "me"}}},
+        {"attrs": {"notes": None}},
+        {"attrs": {"notes": True}},
+        {"attrs": {"notes": "a\0b"}},
+        {"attrs": {"seed": 3}},
+        {"coords": {"notes": ("n", [1, 2, 3])}},
+        {"coords": {"notes": ("n", [object(), 2])}},
+    ],
+)
+def test_what_cannot_be_saved_is_refused_before_the_work(tmp_path, labels):
+    calls = []
+    options = {"vectorize": False, "identity": "n", "out": tmp_path / "out"} | labels
+    with pytest.raises(InputError, match=r"attribute '(notes|seed)'|coord"):
+        jdiff.sweep(lambda n: calls.append(n) or n, {"n": [1, 2]}, **options)
+    assert (calls, os.listdir(tmp_path)) == ([], [])
+
+
+def test_finished_results_take_todays_labels_of_any_century(tmp_path):
+    for year in ("2020", "1500", "1500", "2600"):
+        days = pd.date_range(f"{year}-01-01", periods=3, unit="s").to_numpy()
+        results = jdiff.sweep(draw, AXES, out=tmp_path, coords={"day": ("scale", days)})
+        assert (results["day"].values == days).all()
+        assert xr.load_dataset(tmp_path / "results.nc")["day"].dt.year[0] == int(year)

@@ -164,7 +164,7 @@ training_time = [0.1, 10]
         reports = self._analyse()
         variables, coords = variables_of(reports)
         dims = {name: axes for name, (axes, _) in variables.items()}
-        dataset = self._sweep(lambda: variables, dims, coords).run(out=out)
+        dataset = self._results(self._sweep(lambda: variables, dims, coords), out)
         return SensitivityResult(self, dataset, reports)
 
     def _sweep(self, variables: Any, dims: dict[str, Any], coords: dict[str, Any]) -> Sweep:
