@@ -29,10 +29,12 @@ from jdiff.binary.links import (
     link_named,
 )
 from jdiff.binary.model import Model
+from jdiff.binary.posteriors import posterior
 from jdiff.binary.ranking import Ranking, rank
 from jdiff.binary.results.batch import Fits
 from jdiff.binary.results.evidence import Evidence
 from jdiff.binary.results.fit import Fit
+from jdiff.binary.results.posterior import Posterior
 from jdiff.binary.results.storage import load
 from jdiff.binary.sensitivity.maximum import maximise_evidence
 from jdiff.binary.simulation import Simulation, simulate
@@ -55,6 +57,7 @@ __all__ = [
     "Logit",
     "Model",
     "Overdispersion",
+    "Posterior",
     "Predictions",
     "Probit",
     "Ranking",
@@ -74,6 +77,7 @@ __all__ = [
     "log_evidence",
     "make_system",
     "maximise_evidence",
+    "posterior",
     "predict_one_step",
     "rank",
     "simulate",

@@ -16,9 +16,10 @@ import numpy as np
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, PRNGKeyArray
 
-from jdiff.binary.approximation.coordinates import Approximation, sites_at
+from jdiff.binary.approximation.coordinates import Approximation, sites_at, take
 from jdiff.binary.approximation.expansion import Expansion
-from jdiff.binary.approximation.tuning import approximate, even_normal_points
+from jdiff.binary.approximation.search import approximate
+from jdiff.binary.approximation.tuning import even_normal_points
 from jdiff.binary.gaussian_sum import Step, filter_given
 from jdiff.binary.keys import Keys
 from jdiff.binary.model import Model
@@ -109,15 +110,17 @@ def predict_one_step(
         raise InputError(f"particles must be from 1 to {MAX_PARTICLES:,}, not {particles}.")
     series = lay_out(model, y, trials, offset, times)
     keys, target = Keys(key), jax.device_put(series.target)
-    approximation, _ = approximate(keys(), series.target)
+    approximation = approximate(keys(), series.target)
     parameters, log_priors = jax.device_get(_parameter_values(keys(), target, approximation))
     values = list(zip(keys(len(parameters)), parameters, log_priors, strict=True))
     count, finished = max(particles // len(values), 16), itertools.count(1)
 
+    expansion = take(jax.device_get(approximation.expansion), 0)
+
     def add_up(group: list) -> Step:
         total = Step(-np.inf, -np.inf, -np.inf)
         for value in group:
-            total = _add(total, _log_masses(target, approximation.expansion, *value, count=count))
+            total = _add(total, _log_masses(target, expansion, *value, count=count))
             update(next(finished))
         return total
 
@@ -145,7 +148,7 @@ def _log_masses(
 ) -> Step:
     """One value's part of the joint density of the outcomes so far, and of the probabilities."""
     values, _ = target.constrain(parameters)
-    link, hints, _ = sites_at(target, expansion, parameters)
+    link, (hints, _) = target.link(values), sites_at(target, expansion, parameters)
     own = filter_given(key, target.system(values), link, target.data, hints, count)
     # Entry t is the log of the prior times the likelihood of the outcomes before t.
     terms = own.log_predictive + target.data.log_binomial_coefficients()
@@ -163,7 +166,7 @@ def _parameter_values(
     key: PRNGKeyArray, target: Target, approximation: Approximation
 ) -> tuple[Array, Array]:
     """Values from the prior, the posterior and between, weighted to stand for the prior."""
-    count, parameter_map = target.parameter_count, approximation.parameter_map
+    count, parameter_map = target.parameter_count, take(approximation.parameter_map, 0)
     if not count:
         return jnp.zeros((1, 0)), jnp.zeros(1)
     share = 8 * 2 ** min(count, 4)

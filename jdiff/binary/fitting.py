@@ -1,13 +1,18 @@
 """`fit` and `fit_many`: from a model and data to a result."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
+
+import jax
+import numpy as np
 
 from jdiff.binary.keys import Keys
 from jdiff.binary.model import Model
 from jdiff.binary.results.batch import Fits
 from jdiff.binary.results.fit import Fit
+from jdiff.binary.sampling import batch
 from jdiff.binary.sampling.run import Progress, sample
 from jdiff.binary.sampling.settings import Sampler, Settings
 from jdiff.binary.series import Series, lay_out
@@ -81,11 +86,14 @@ def fit_many(
     and `times` are each either one for all, or a collection like `y`. Series are padded so that one
     compiled program serves all lengths within a factor of two. A series that is refused gets a
     message in the result's `failures`, and the rest go on. `settings` are those of `fit`.
+
+    From 32 short series on, their draws come from the weighted runs of `posterior`, unless a
+    setting asks for chains. Where means and intervals are enough, `posterior` is faster still.
     """
     options, keys = Settings(**settings), Keys(key)
     names = list(y.keys() if hasattr(y, "keys") else range(len(y)))
     columns = [_for_each(value, names) for value in (model, y, trials, offset, times)]
-    laid_out, fits = {}, {}
+    laid_out = {}
     failures: dict[Any, str] = {}
     for name, *arguments in zip(names, *columns, strict=True):
         with _noting(failures, name):
@@ -94,14 +102,40 @@ def fit_many(
     padded: dict[int, int] = {}
     for steps in sorted({series.steps for series in laid_out.values()}, reverse=True):
         padded[steps] = min((long for long in padded.values() if long <= 2 * steps), default=steps)
-    seeds = dict(zip(names, keys(len(names)), strict=True))
-    with progress_bar("Fitting series", shown=progress) as update:
-        for done, (name, series) in enumerate(laid_out.items()):
-            update(done, len(laid_out))
+    for name, series in laid_out.items():
+        if padded[series.steps] > series.target.data.steps:
             with _noting(failures, name):
-                series = lay_out(*series.rows, padded_steps=padded[series.steps])
-                fits[name] = fit_series(series, options, Keys(seeds[name]), lambda *_: None)
-    return Fits(names, fits, failures)
+                laid_out[name] = lay_out(*series.rows, padded_steps=padded[series.steps])
+    seeds = dict(zip(names, map(Keys, keys(len(names))), strict=True))
+    finished = itertools.count(1)
+    with progress_bar("Fitting series", len(laid_out), shown=progress) as update:
+        # The easy series are finished together, and the hard ones then get chains.
+        fits = _fit_batches(laid_out, options, seeds, lambda: update(next(finished)))
+        for name in [name for name in laid_out if name not in fits]:
+            with _noting(failures, name):
+                fits[name] = fit_series(laid_out[name], options, seeds[name], lambda *_: None)
+            update(next(finished))
+    return Fits(names, {name: fits[name] for name in names if name in fits}, failures)
+
+
+def _fit_batches(
+    laid_out: dict[Any, Series], settings: Settings, keys: dict[Any, Keys], done: Callable[[], None]
+) -> dict[Any, Fit]:
+    """The fits that converge among series whose targets are alike enough to share a program."""
+    groups: dict[Any, dict[Any, Series]] = {}
+    for name, series in laid_out.items():
+        leaves, structure = jax.tree.flatten(series.target)
+        if series.target.data.trials.any():
+            groups.setdefault((structure, *map(np.shape, leaves)), {})[name] = series
+    fits = {}
+    for group in groups.values():
+        if batch.suits(members := list(group.values()), settings):
+            words = np.array([keys[name].own for name in group])
+            runs = batch.sample_batch(members, settings, words, done)
+            for (name, series), run in zip(group.items(), runs, strict=True):
+                if run.convergence.reached:
+                    fits[name] = Fit.of(series, run, keys[name].seed)
+    return fits
 
 
 def _for_each(value: Any, names: list) -> list:

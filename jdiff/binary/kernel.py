@@ -13,7 +13,7 @@ from numpyro.util import identity, is_prng_key
 
 from jdiff.binary.approximation.coordinates import Approximation, propose, whiten
 from jdiff.binary.approximation.propagation import rough_sites
-from jdiff.binary.approximation.tuning import approximate
+from jdiff.binary.approximation.search import approximate
 from jdiff.binary.blocks import (
     AbstractBlock,
     CollapsedParameters,
@@ -24,6 +24,7 @@ from jdiff.binary.blocks import (
     WhitenedParameters,
 )
 from jdiff.binary.blocks.base import Chain, Context
+from jdiff.binary.blocks.whitened import label_uniforms
 from jdiff.binary.capture import capture
 from jdiff.binary.links import AbstractScaleMixtureLink
 from jdiff.binary.priors import Values
@@ -90,10 +91,14 @@ class BinaryGibbs(MCMCKernel):
         target = self._target(model_args, model_kwargs)
         blocks = tuple(block.sized_for(target.data) for block in self._blocks_for(target))
 
-        def start(key: PRNGKeyArray, sites: Values | None) -> GibbsState:
-            return _initial_state(key, target, blocks, num_warmup, sites)
+        lone, approximation = is_prng_key(rng_key), None
+        if needs_approximation(blocks):
+            approximation = approximate(rng_key if lone else rng_key[0], target)
 
-        return (start if is_prng_key(rng_key) else jax.vmap(start))(rng_key, init_params)
+        def start(key: PRNGKeyArray, sites: Values | None) -> GibbsState:
+            return _initial_state(key, target, blocks, approximation, num_warmup, sites)
+
+        return (start if lone else jax.vmap(start))(rng_key, init_params)
 
     def sample(self, state: GibbsState, model_args: tuple, model_kwargs: dict | None) -> GibbsState:
         target = self._target(model_args, model_kwargs)
@@ -106,7 +111,8 @@ class BinaryGibbs(MCMCKernel):
         target = self._target(model_args, model_kwargs)
         assert state.z is not None
         blocks, position = self._blocks_for(target), target.position(state.z)
-        return state._replace(chain=_chain_at(target, blocks, state.approximation, position))
+        chain = _chain_at(state.rng_key, target, blocks, state.approximation, position)
+        return state._replace(chain=chain)
 
     def wrap_model(self, wrapper: Callable) -> "BinaryGibbs":
         return BinaryGibbs(wrapper(self._model), self._blocks)
@@ -157,9 +163,16 @@ def repeat(position: Position, count: int) -> Position:
 
 
 def dispersed_start(
-    key: PRNGKeyArray, target: Target, blocks: Blocks, approximation: Approximation | None
+    key: PRNGKeyArray,
+    target: Target,
+    blocks: Blocks,
+    approximation: Approximation | None,
+    number: Array,
 ) -> Chain:
-    """A plausible starting point, with parameters more spread out than the posterior's."""
+    """A plausible starting point, with parameters more spread out than the posterior's.
+
+    Chains take the modes in turn, by their `number`, so that R-hat sees it if they stay there.
+    """
     count = target.parameter_count
     noise = standard_normal(key, (count + target.outline().noise_size,))
     if approximation is None:
@@ -167,7 +180,8 @@ def dispersed_start(
         system = target.system(target.constrain(parameters)[0])
         return Chain(parameters, condition(system, rough_sites(target.data)).draw(noise[count:]))
     white = jnp.clip(START_DISPERSION * noise[:count], -2.5, 2.5)
-    point, _ = propose(target, approximation, white, noise[count:])
+    mode = number % jnp.sum(approximation.log_shares > -jnp.inf)
+    point, _ = propose(target, approximation, mode, white, noise[count:])
     return Chain(*point.position, whitened=point if _stays_whitened(blocks) else None)
 
 
@@ -177,17 +191,23 @@ def needs_approximation(blocks: Blocks) -> bool:
 
 @jax.jit
 def _initial_state(
-    key: PRNGKeyArray, target: Target, blocks: Blocks, warmup: Any, sites: Any
+    key: PRNGKeyArray,
+    target: Target,
+    blocks: Blocks,
+    approximation: Approximation | None,
+    warmup: Any,
+    sites: Any,
 ) -> GibbsState:
-    tuning_key, start_key, next_key = jax.random.split(key, 3)
-    approximation = approximate(tuning_key, target)[0] if needs_approximation(blocks) else None
-    chain = dispersed_start(start_key, target, blocks, approximation)
+    # The search has used the key itself, and its first children.
+    number_key, start_key, next_key = jax.random.split(jax.random.fold_in(key, 2**31), 3)
+    number = jax.random.bits(number_key, dtype=jnp.uint16)
+    chain = dispersed_start(start_key, target, blocks, approximation, number)
     z = target.sites(chain.position())
     if sites:
         if unknown := sorted(sites.keys() - z.keys()):
             raise InputError(f"BinaryGibbs samples {sorted(z)}, and not {unknown}.")
         z |= {name: jnp.asarray(value, float) for name, value in sites.items()}
-        chain = _chain_at(target, blocks, approximation, target.position(z))
+        chain = _chain_at(key, target, blocks, approximation, target.position(z))
     memories = tuple(block.start(target) for block in blocks)
     counts = jnp.zeros((), int), jnp.asarray(warmup, int)
     return GibbsState(z, None, chain, memories, approximation, *counts, next_key)
@@ -199,8 +219,13 @@ def _stays_whitened(blocks: Blocks) -> bool:
 
 @jax.jit
 def _chain_at(
-    target: Target, blocks: Blocks, approximation: Approximation | None, position: Position
+    key: PRNGKeyArray,
+    target: Target,
+    blocks: Blocks,
+    approximation: Approximation | None,
+    position: Position,
 ) -> Chain:
     if approximation is None or not _stays_whitened(blocks):
         return Chain(*position)
-    return Chain(*position, whitened=whiten(target, approximation, position))
+    (uniform,) = label_uniforms(key, 1, stream=1)
+    return Chain(*position, whitened=whiten(target, approximation, position, uniform))

@@ -26,9 +26,9 @@ class Keys:
         self.generator = np.random.default_rng(self.seed)
 
     @property
-    def own(self) -> np.ndarray:
+    def own(self) -> Any:
         """The raw key that was given, so that a traced call draws the same numbers."""
         return np.array(divmod(self.seed, 2**32), np.uint32)
 
-    def __call__(self, *shape: int) -> np.ndarray:
+    def __call__(self, *shape: int) -> Any:
         return self.generator.integers(2**32, size=(*shape, 2), dtype=np.uint32)

@@ -67,9 +67,7 @@ def simulate(
     def compute(arguments: tuple) -> tuple[tuple, Any]:
         key, model, trials, offset = arguments
         series = lay_out(model, np.zeros(steps), trials, offset, times, by_outcomes=False)
-        trials, row_at = checked_trials(trials, steps), series.timeline.row_at
-        # Each row's place among the steps, which gaps come between.
-        places = np.argsort(row_at, kind="stable")[-steps:]
+        trials, places = checked_trials(trials, steps), series.timeline.places
         few = not is_traced(trials) and trials.max() <= _FEW_TRIALS
         most = int(trials.max()) if few else None
         drawn = _draw(key, series.target, places, trials, count=count, most=most)

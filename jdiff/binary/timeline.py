@@ -43,6 +43,11 @@ class Timeline:
         """The steps from the first row to the first future one."""
         return len(self.row_at) if self.clock is None else self._elapsed[-1] + self.stride
 
+    @property
+    def places(self) -> np.ndarray:
+        """Where each of the user's rows is among the model's, which gaps come between."""
+        return np.argsort(self.row_at, kind="stable")[np.sum(self.row_at < 0) :]
+
     def clock_for(self, rows: int) -> Clock | None:
         """The clock of these rows and of future ones, `rows` in all."""
         if self.clock is None:

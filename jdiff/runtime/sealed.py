@@ -33,7 +33,25 @@ def call_in_float64(function: Callable[[Any], tuple[Any, Any]], arguments: Any) 
     return _differentiable(lambda traced: function(eqx.combine(traced, known)))(traced)
 
 
-def _differentiable(function: Callable) -> Callable:
+def call_apart(
+    function: Callable[[Any], tuple[Any, Any]], arguments: Any, jacobian: Callable = jax.jacrev
+) -> tuple[Any, Any]:
+    """`call_in_float64`, for a function whose loops last as long as its arguments ask.
+
+    A `vmap` of it takes them in turn, since side by side each would wait for the slowest.
+    `jacobian` is `jax.jacfwd` where there are more numbers than moving arguments.
+    """
+    sealed = is_staged() and not jax.enable_x64.value
+    traced, known = eqx.partition(arguments, is_traced)
+    with jax.enable_x64(not sealed):
+        if not (is_traced(traced) or is_staged()):
+            return function(arguments)
+        return _differentiable(lambda x: function(eqx.combine(x, known)), jacobian, sealed)(traced)
+
+
+def _differentiable(
+    function: Callable, jacobian: Callable = jax.jacrev, sealed: bool = True
+) -> Callable:
     def jvp(primals: tuple, tangents: tuple) -> Any:
         moves = what_moves(tangents[0])
 
@@ -44,18 +62,20 @@ def _differentiable(function: Callable) -> Callable:
                 both = function(eqx.combine(moving, fixed))
                 return both[0], both
 
-            slopes, (numbers, rest) = jax.jacrev(numbers_and_all, has_aux=True)(moving)
+            slopes, (numbers, rest) = jacobian(numbers_and_all, has_aux=True)(moving)
             return (numbers, slopes), rest
 
         def change(_: Any, slopes: Any) -> Any:
             pairs = map(jax.tree.leaves, (slopes, eqx.filter(tangents[0], moves)))
             return sum(jnp.tensordot(s, t, jnp.ndim(t)) for s, t in zip(*pairs, strict=True))
 
-        (numbers, slopes), rest = _differentiable(with_slopes)(*primals)
+        (numbers, slopes), rest = _differentiable(with_slopes, jacobian, sealed)(*primals)
         changes = jax.tree.map(change, numbers, slopes)
         return (numbers, rest), (changes, zero_from_primal(rest, symbolic_zeros=True))
 
-    call = jax.custom_jvp(sequential_vmap(functools.partial(_sealed, function)))
+    call = jax.custom_jvp(
+        sequential_vmap(functools.partial(_sealed, function) if sealed else function)
+    )
     call.defjvp(jvp, symbolic_zeros=True)
     return call
 

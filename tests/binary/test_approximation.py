@@ -4,8 +4,9 @@ import pytest
 from scipy import signal, stats
 
 from jdiff.binary import AR1, Model, Regression
+from jdiff.binary.approximation.coordinates import take
 from jdiff.binary.approximation.parameter_map import KNOTS, fit_parameter_map
-from jdiff.binary.approximation.tuning import approximate
+from jdiff.binary.approximation.search import approximate
 from jdiff.binary.series import lay_out
 
 DRAWS = np.random.default_rng(0).multivariate_normal([1, -2], [[1, 1.2], [1.2, 4]], 20_000)
@@ -43,5 +44,5 @@ def test_tuning_finds_a_sharp_posterior_from_every_key():
     y = random.random(5000) < stats.norm.cdf(state + x @ [-0.5, 0.8, -0.5])
     target, tune = lay_out(Model(AR1() + Regression(x)), y).target, jax.jit(approximate)
     for seed in range(20):
-        median = tune(jax.random.key(seed), target)[0].parameter_map.median
+        median = take(tune(jax.random.key(seed), target).parameter_map, 0).median
         assert np.exp(median[1]) == pytest.approx(0.3, abs=0.09)

@@ -7,12 +7,18 @@ a linear map of white noise u, and in (ψ, u) the exact posterior density is pro
 
 where Z is the integral of the states' prior times the sites. This holds for any sites and any
 parameter map: their quality changes a sampler's speed, never its target.
+
+Each mode has sites and a map of its own. A point's label says whose coordinates it is in, and given
+the point it is distributed as the modes' responsibilities for it. So a point's weight is the
+posterior over the whole mixture, whichever mode proposed it.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jdiff.binary.approximation.expansion import Expansion
 from jdiff.binary.approximation.parameter_map import ParameterMap
@@ -21,20 +27,61 @@ from jdiff.binary.target import Position, Target
 from jdiff.statespace.information import Conditional, condition
 from jdiff.statespace.system import Sites, Trajectory
 
+Tree = TypeVar("Tree")
+
+
+def choose(take_first: Array, first: Tree, second: Tree) -> Tree:
+    """One of two pytrees."""
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(take_first, a, b), first, second)
+
+
+def take(stacked: Tree, index: Any) -> Tree:
+    """One of a stack of pytrees."""
+    return jax.tree.map(lambda a: a[0] if len(a) == 1 else a[index], stacked)
+
 
 class Approximation(NamedTuple):
-    """Everything that is tuned before sampling starts."""
+    """Everything that is tuned before sampling starts, with the modes along the first axis.
+
+    Attributes:
+        log_shares: How often each mode proposes. Empty slots come last, and have -inf.
+        roughness: About the sd of the log of the likelihood over the sites.
+        complete: False if the search saw mass that it could not cover.
+    """
 
     expansion: Expansion
     parameter_map: ParameterMap
+    log_shares: Float[Array, " mode"]
+    roughness: Float[Array, ""]
+    complete: Bool[Array, ""]
+
+    @property
+    def slots(self) -> int:
+        return len(self.log_shares)
+
+    def fold(self, step: Callable[[Tree, Any], Tree], carry: Tree) -> Tree:
+        """`carry = step(carry, mode)` for each mode, at no cost for the empty slots."""
+
+        def visit(carry: Tree, mode: Array) -> tuple[Tree, None]:
+            used = self.log_shares[mode] > -jnp.inf
+            return jax.lax.cond(used, lambda: step(carry, mode), lambda: carry), None
+
+        return jax.lax.scan(visit, carry, jnp.arange(self.slots))[0]
+
+
+def pick(log_shares: Float[Array, " mode"], uniform: Array) -> Int[Array, ""]:
+    """The mode that a uniform number stands for."""
+    ends = jnp.cumsum(jnp.exp(log_shares))
+    return jnp.sum(ends[:-1] < uniform * ends[-1])
 
 
 class Slice(NamedTuple):
-    """The approximation at one value of the parameters.
+    """One mode's approximation at one value of the parameters.
 
     `log_marginal` approximates the log of the parameters' prior times their likelihood.
     """
 
+    mode: Int[Array, ""]
     parameters: Float[Array, " parameter"]
     link: AbstractLink
     sites: Sites
@@ -50,26 +97,49 @@ class Slice(NamedTuple):
 
 def sites_at(
     target: Target, expansion: Expansion, parameters: Array, follow_link: bool = False
-) -> tuple[AbstractLink, Sites, Array]:
-    """The link, the sites and the log of their constant factor.
+) -> tuple[Sites, Array]:
+    """The sites, and the log of their constant factor.
 
     `follow_link` moves the sites with a fixed ν too, which matters to a derivative in it.
     """
-    link, (sites, constant) = target.link(target.constrain(parameters)[0]), expansion.at(parameters)
+    sites, constant = expansion.at(parameters)
     if target.model.learned_link_parameters() or (follow_link and target.model.link_parameters()):
-        sites, gained, _ = expansion.under(link, sites)
+        sites, gained, _ = expansion.under(target.link(target.constrain(parameters)[0]), sites)
         constant += gained
-    return link, sites, constant
+    return sites, constant
 
 
-def slice_at(
-    target: Target, expansion: Expansion, parameters: Array, follow_link: bool = False
+def slice_at(target: Target, expansion: Expansion, parameters: Array) -> Slice:
+    """The slice of a lone expansion."""
+    return _slice(target, jnp.array(0), parameters, *sites_at(target, expansion, parameters))
+
+
+def slice_of(
+    target: Target,
+    approximation: Approximation,
+    mode: Array,
+    parameters: Array,
+    follow_link: bool = False,
 ) -> Slice:
+    def sites_of(index: Any) -> tuple[Sites, Array]:
+        return sites_at(target, take(approximation.expansion, index), parameters, follow_link)
+
+    if approximation.slots == 1:
+        return _slice(target, mode, parameters, *sites_of(0))
+    # Side by side, points have different modes, and copying out each one's table would be slow.
+    blank = Sites(*jnp.zeros((2, target.data.steps))), jnp.zeros(())
+    found = approximation.fold(
+        lambda old, index: choose(index == mode, sites_of(index), old), blank
+    )
+    return _slice(target, mode, parameters, *found)
+
+
+def _slice(target: Target, mode: Array, parameters: Array, sites: Sites, constant: Array) -> Slice:
     values, log_prior = target.constrain(parameters)
-    link, sites, constant = sites_at(target, expansion, parameters, follow_link)
     conditional = condition(target.system(values), sites)
     log_marginal = log_prior + constant + conditional.log_normaliser
-    return Slice(parameters, link, sites, constant, conditional, log_marginal)
+    mode = mode.astype(int)
+    return Slice(mode, parameters, target.link(values), sites, constant, conditional, log_marginal)
 
 
 class Whitened(NamedTuple):
@@ -84,11 +154,6 @@ class Whitened(NamedTuple):
     def position(self) -> Position:
         return Position(self.slice.parameters, self.trajectory)
 
-    def log_weight(self, log_proposal: Array) -> Array:
-        """The log of the posterior over the approximation, whose mean is the evidence."""
-        value = self.slice.log_marginal + self.log_correction - log_proposal
-        return jnp.where(jnp.isfinite(value), value, -jnp.inf)
-
 
 def colour(target: Target, slice_: Slice, noise: Float[Array, " noise"]) -> Whitened:
     """The point that `noise` stands for."""
@@ -96,18 +161,58 @@ def colour(target: Target, slice_: Slice, noise: Float[Array, " noise"]) -> Whit
     return Whitened(slice_, noise, trajectory, slice_.log_correction(target, trajectory.predictor))
 
 
-def whiten(target: Target, approximation: Approximation, position: Position) -> Whitened:
-    """`position` in the approximation's coordinates."""
-    slice_ = slice_at(target, approximation.expansion, position.parameters)
+def whiten(
+    target: Target, approximation: Approximation, position: Position, uniform: Array
+) -> Whitened:
+    """`position` in the coordinates of a mode, which `uniform` draws."""
+    mode = pick(log_responsibilities(target, approximation, position), uniform)
+    slice_ = slice_of(target, approximation, mode, position.parameters)
     noise = slice_.conditional.whiten(position.trajectory)
     correction = slice_.log_correction(target, position.trajectory.predictor)
     return Whitened(slice_, noise, position.trajectory, correction)
 
 
 def propose(
-    target: Target, approximation: Approximation, white: Array, noise: Array
+    target: Target, approximation: Approximation, mode: Array, white: Array, noise: Array
 ) -> tuple[Whitened, Array]:
-    """The point at the given coordinates of the parameters and states, and its log weight."""
-    parameters, log_proposal = approximation.parameter_map.forward(white)
-    point = colour(target, slice_at(target, approximation.expansion, parameters), noise)
-    return point, point.log_weight(log_proposal)
+    """The point at a mode's coordinates, and the log density of its parameters in that mode."""
+    parameters, log_proposal = take(approximation.parameter_map, mode).forward(white)
+    return colour(target, slice_of(target, approximation, mode, parameters), noise), log_proposal
+
+
+def log_weight(
+    target: Target, approximation: Approximation, point: Whitened, log_proposal: Array
+) -> Array:
+    """The log of the posterior over the approximation, whose mean is the evidence."""
+    value = point.slice.log_marginal + point.log_correction - log_proposal
+    value += log_claim(target, approximation, point)
+    return jnp.where(jnp.isfinite(value), value, -jnp.inf)
+
+
+def log_claim(target: Target, approximation: Approximation, point: Whitened) -> Array:
+    """The log of the density of `point` in its own mode, over that in the mixture."""
+    logs = log_responsibilities(target, approximation, point.position)
+    return take(logs, point.slice.mode) - take(approximation.log_shares, point.slice.mode)
+
+
+def log_responsibilities(
+    target: Target, approximation: Approximation, position: Position
+) -> Float[Array, " mode"]:
+    """The log of each mode's part of the mixture's density at `position`."""
+    log_shares = jnp.asarray(approximation.log_shares)
+    if approximation.slots == 1:
+        return log_shares
+
+    def add(logs: Array, mode: Array) -> Array:
+        # The states' prior is common to all modes.
+        own = slice_at(target, take(approximation.expansion, mode), position.parameters)
+        states = own.sites.log_value(position.trajectory.predictor).sum()
+        _, parameters = take(approximation.parameter_map, mode).inverse(position.parameters)
+        density = parameters + states - own.conditional.log_normaliser
+        return logs.at[mode].add(jnp.where(jnp.isfinite(density), density, -jnp.inf))
+
+    return jax.lax.cond(
+        log_shares[1] > -jnp.inf,
+        lambda: jax.nn.log_softmax(approximation.fold(add, log_shares)),
+        lambda: log_shares,
+    )

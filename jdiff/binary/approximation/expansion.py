@@ -15,7 +15,7 @@ class Expansion(NamedTuple):
 
     Where the data are weak, the best sites depend on the components' parameters. `changes` holds
     what each of them adds at its `knots` to the precision and the slope, and `level_changes` the
-    same for the sum of the levels. Between knots the changes are interpolated.
+    same for `level`, the sum of the levels. Between knots the changes are interpolated.
 
     `pivots` holds a predictor, its log odds and their slope. They tie the sites to the link that
     they were fitted under.
@@ -23,18 +23,24 @@ class Expansion(NamedTuple):
 
     anchor: Float[Array, " time"]
     terms: Float[Array, "2 time"]
+    level: Float[Array, ""]
     knots: Float[Array, "parameter knot"]
     changes: Float[Array, "parameter knot 2 time"]
     level_changes: Float[Array, "parameter knot"]
     pivots: Float[Array, "3 time"]
 
     def at(self, parameters: Float[Array, " parameter"]) -> tuple[Sites, Array]:
-        """The sites, and the log of their constant factor up to one that is always the same."""
+        """The sites, and the log of their constant factor."""
         shares = _hats(parameters[: len(self.knots)], self.knots)
         change = shares.ravel() @ self.changes.reshape(shares.size, self.terms.size)
         precision, slope = self.terms + change.reshape(self.terms.shape)
         sites = around(self.anchor, jnp.maximum(precision, self.terms[0] / 50), slope)
-        return sites, jnp.sum(shares * self.level_changes) - sites.log_value(self.anchor).sum()
+        level = self.level + jnp.sum(shares * self.level_changes)
+        return sites, level - sites.log_value(self.anchor).sum()
+
+    def weakened(self, power: Float[Array, " time"]) -> "Expansion":
+        """Each site raised to a power."""
+        return self._replace(terms=power * self.terms, changes=power * self.changes)
 
     def under(self, link: AbstractLink, sites: Sites) -> tuple[Sites, Array, Array]:
         """The sites that say the same about the probabilities under another link.
@@ -55,6 +61,19 @@ class Expansion(NamedTuple):
         gap = old - ratio * pivot
         moved = Sites(sites.precision * ratio**2, ratio * (sites.shift - sites.precision * gap))
         return moved, sites.log_value(gap).sum(), (self.anchor - gap) / ratio
+
+
+def expansion_of(sites: Sites, anchor: Array, link: AbstractLink, knots: Array) -> Expansion:
+    """The expansion that gives `sites` whatever the parameters are."""
+    terms = jnp.stack([sites.precision, sites.shift - sites.precision * anchor])
+    changes = jnp.zeros((*knots.shape, *terms.shape))
+    return Expansion(anchor, terms, jnp.zeros(()), knots, changes, 0 * knots, pivots(link, anchor))
+
+
+def pivots(link: AbstractLink, predictor: Array) -> Float[Array, "3 time"]:
+    # A pivot keeps away from 0, where steps in its logarithm are not defined.
+    predictor = jnp.where(jnp.abs(predictor) < 1e-3, 1e-3, predictor)
+    return jnp.stack([predictor, *log_odds_and_slope(link, predictor)])
 
 
 def around(anchor: Array, precision: Array, slope: Array) -> Sites:

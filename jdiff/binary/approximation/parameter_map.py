@@ -30,6 +30,15 @@ class ParameterMap(NamedTuple):
     def spread(self) -> Float[Array, " parameter"]:
         return (self.quantiles[:, -1] - self.quantiles[:, 0]) / (KNOTS[-1] - KNOTS[0])
 
+    def moved(self, change: Float[Array, " parameter"]) -> "ParameterMap":
+        return self._replace(quantiles=self.quantiles + change[:, None])
+
+    def widened(self, factor: Array | float) -> "ParameterMap":
+        """The map that is `factor` times as wide, in all the parameters or in each."""
+        median = self.median[:, None]
+        stretch = jnp.asarray(factor)[..., None]
+        return self._replace(quantiles=median + stretch * (self.quantiles - median))
+
     def forward(self, white: Float[Array, " parameter"]) -> tuple[Array, Array]:
         """The parameters at `white`, and the approximation's log density there."""
         scores = dot(self.correlation_root, TAIL_START * jnp.sinh(white / TAIL_START))

@@ -18,8 +18,8 @@ from jdiff.binary.target import Target
 from jdiff.statespace.information import condition
 from jdiff.statespace.system import Sites, System
 
-DAMPING, TOLERANCE = 0.7, 0.02
-_MOST_GAIN, _NEIGHBOURS = 5.0, 11
+DAMPING, TOLERANCE, MOST_STEPS = 0.7, 0.02, 12
+_MOST_GAIN, _NEIGHBOURS, _WALL_SD = 5.0, 11, 3.0
 _NODES = np.linspace(-4.8, 4.8, 17)[:, None]
 _WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
 _NODES = _NODES / np.sqrt(np.sum(_WEIGHTS * _NODES**2))
@@ -31,7 +31,7 @@ class SiteFit(NamedTuple):
     Attributes:
         log_constant: The log of the factor that makes the sites integrate like the likelihood.
         change: The size of the last step, in the marginals' standard deviations.
-        roughness: About the sd of the log of the likelihood over the sites. 0 if they are exact.
+        roughness: About the sd of the log of each likelihood over its site. 0 if that is exact.
     """
 
     sites: Sites
@@ -39,15 +39,13 @@ class SiteFit(NamedTuple):
     sd: Float[Array, " time"]
     log_constant: Float[Array, ""]
     change: Float[Array, ""]
-    roughness: Float[Array, ""]
+    roughness: Float[Array, " time"]
 
     def pivot(self, link: AbstractLink) -> Float[Array, " time"]:
         """The predictor that each site is about: where in its marginal outcomes are unsure."""
         nodes = self.mean + self.sd * _NODES
         doubt = jax.nn.softmax(np.log(_WEIGHTS) + jnp.add(*link.log_probabilities(nodes)), 0)
-        pivot = (doubt * nodes).sum(0)
-        # It keeps away from 0, where steps in its logarithm are not defined.
-        return jnp.where(jnp.abs(pivot) < 1e-3, 1e-3, pivot)
+        return (doubt * nodes).sum(0)
 
 
 def rough_sites(data: Observations) -> Sites:
@@ -57,13 +55,13 @@ def rough_sites(data: Observations) -> Sites:
 
 def unfitted(sites: Sites, mean: Array) -> SiteFit:
     zero = jnp.zeros(())
-    return SiteFit(sites, mean, jnp.ones_like(mean), zero, zero, zero)
+    return SiteFit(sites, mean, jnp.ones_like(mean), zero, zero, jnp.zeros_like(mean))
 
 
 def fit_sites(
-    target: Target, system: System, link: AbstractLink, sites: Sites, mean: Array, steps: int
+    target: Target, system: System, link: AbstractLink, sites: Sites, mean: Array, fresh: Array
 ) -> SiteFit:
-    """Improve `sites`, last seen to give `mean`, for at most `steps` steps."""
+    """Improve `sites`, which were last seen to give `mean` unless they are `fresh`."""
     trials = jnp.maximum(target.data.trials, 1)
 
     def step(state: tuple[Array, SiteFit]) -> tuple[Array, SiteFit]:
@@ -71,15 +69,17 @@ def fit_sites(
         wanted, variance = condition(system, last.sites).moments()
         sd, reach = jnp.sqrt(jnp.maximum(variance, 1e-12)), 1 + 0.5 * jnp.abs(last.mean)
         mean = last.mean + jnp.clip(wanted - last.mean, -reach, reach)
-        nodes = mean + sd * _NODES
+        mean = jnp.where(fresh & (count == 0), wanted, mean)
+        units = _around_the_wall(mean, sd)
+        nodes = mean + sd * units
         excess = target.log_likelihood(link, nodes) - last.sites.log_value(nodes)
         middle = excess[len(_NODES) // 2]
         # While a site is far off, only a power of the excess keeps the mass among the nodes.
-        power = 1 / jnp.maximum(((excess - middle) / (1 + _NODES**2 / 2)).max(0), 1)
-        tilted = _WEIGHTS * jnp.exp(power * (excess - middle))
+        power = 1 / jnp.maximum(((excess - middle) / (1 + units**2 / 2)).max(0), 1)
+        tilted = _WEIGHTS * jnp.exp(power * (excess - middle) + (_NODES**2 - units**2) / 2)
         mass = tilted.sum(0)
-        shift = (tilted * _NODES).sum(0) / mass
-        spread = jnp.maximum((tilted * _NODES**2).sum(0) / mass - shift**2, 0.05)
+        shift = (tilted * units).sum(0) / mass
+        spread = jnp.maximum((tilted * units**2).sum(0) / mass - shift**2, 0.05)
         # Heavy tails can ask for a flat or convex site, which unlike the likelihood has no bound.
         slope = last.sites.shift - last.sites.precision * mean
         least = jnp.minimum(slope**2 / (_MOST_GAIN * 2 * trials), trials)
@@ -97,14 +97,20 @@ def fit_sites(
             jnp.where(usable, sd, last.sd),
             jnp.where(usable, constant.sum(), last.log_constant),
             jnp.sqrt(jnp.mean(((wanted - last.mean) / sd) ** 2 + (added * sd**2) ** 2)),
-            jnp.sqrt(jnp.sum(_WEIGHTS * jnp.minimum((excess - middle) ** 2, 9))),
+            jnp.sqrt(jnp.sum(_WEIGHTS * jnp.minimum((excess - middle) ** 2, 9), 0)),
         )
 
     def unsettled(state: tuple[Array, SiteFit]) -> Array:
         count, last = state
-        return (count < 2) | ((count < steps) & (last.change > TOLERANCE))
+        return (count < 2) | ((count < MOST_STEPS) & (last.change > TOLERANCE))
 
     return jax.lax.while_loop(unsettled, step, (jnp.array(0), unfitted(sites, mean)))[1]
+
+
+def _around_the_wall(mean: Array, sd: Array) -> Float[Array, "node time"]:
+    """The nodes, in sds. In a wide marginal the link is a wall at 0, which must lie between two."""
+    spacing = _NODES[1, 0] - _NODES[0, 0]
+    return jnp.where(sd > _WALL_SD, (-mean / sd) % spacing - spacing / 2, 0) + _NODES
 
 
 def _at_least(precision: Array, least: Array) -> Array:

@@ -1,10 +1,11 @@
-"""Fitting the approximation.
+"""Fitting one mode of the approximation, from one start.
 
 Two steps alternate. The sites are fitted at the parameters' median. The parameter map follows the
 approximate marginal posterior by adaptive importance sampling, tempered while it is far off. Once
 the map has settled, sites are fitted at each of its knots as well.
 """
 
+from collections.abc import Callable
 from functools import partial
 from statistics import NormalDist
 from typing import NamedTuple
@@ -12,20 +13,46 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jax.scipy.special import logsumexp
+from jaxtyping import Array, Float
 
-from jdiff.binary.approximation.coordinates import Approximation, slice_at
-from jdiff.binary.approximation.expansion import Expansion, log_odds_and_slope
+from jdiff.binary.approximation.coordinates import slice_at
+from jdiff.binary.approximation.expansion import Expansion, log_odds_and_slope, pivots
 from jdiff.binary.approximation.parameter_map import KNOTS, ParameterMap, fit_parameter_map
-from jdiff.binary.approximation.propagation import SiteFit, fit_sites, rough_sites, unfitted
+from jdiff.binary.approximation.propagation import SiteFit, fit_sites, unfitted
 from jdiff.binary.target import Target
-from jdiff.runtime.programs import ONE_THREAD, QUICK_COMPILE, program
 from jdiff.statespace.system import Sites
 
-MAX_SEARCH_ROUNDS, MAX_TABLE_ROUNDS = 30, 5
-SITE_STEPS = 12
+# The stages: the map alone follows the start's sites; both move; sites are fitted at every knot.
+_PLACING, _SEARCHING, _TABULATING, _DONE = range(4)
+_MOST_ROUNDS = np.array([16, 30, 12])
+# A stage ends once the quantiles move by less than this many sds, and a little more a parameter.
+_SETTLED_MOVES, _NOISE_A_PARAMETER = np.array([np.inf, 0.4, 0.15]), 0.02
+_SETTLED_SITES, _KNOWN_SITES = np.array([np.inf, 0.2, np.inf]), 0.2
 EXPLORATION = 1.25
-_MIDDLE = len(KNOTS) // 2
+_MIDDLE, _KNOT_REACH = len(KNOTS) // 2, np.array([1.15, 1, 1, 1, 1.4])
+
+
+class Mode(NamedTuple):
+    """A local approximation, and what is known of it.
+
+    Attributes:
+        marks: Each predictor's mean and sd, then the same on the scale of the log odds.
+        log_mass: About the log of the part of the evidence that lies here.
+        roughness: About the sd of the log of each likelihood over its site.
+    """
+
+    expansion: Expansion
+    parameter_map: ParameterMap
+    marks: Float[Array, "2 2 time"]
+    log_mass: Float[Array, ""]
+    roughness: Float[Array, " time"]
+
+
+class _Round(NamedTuple):
+    stage: Array
+    rounds: Array
+    mode: Mode
 
 
 def lanes_for(target: Target) -> int:
@@ -33,73 +60,103 @@ def lanes_for(target: Target) -> int:
     return 16 if target.outline().pass_size < 2e6 else 4
 
 
-class _Round(NamedTuple):
-    searches: Array
-    tables: Array
-    settled: Array
-    approximation: Approximation
-    draws: Float[Array, "draw parameter"]
-    log_weights: Float[Array, " draw"]
-    roughness: Float[Array, ""]
+def exploring_points(target: Target) -> Array:
+    count = target.parameter_count
+    points = even_normal_points(32 * 2 ** min(count, 3) if count else 1, count)
+    return jnp.asarray(EXPLORATION * points)
 
 
-@partial(program, compiler_options=QUICK_COMPILE | ONE_THREAD)
-def approximate(key: PRNGKeyArray, target: Target) -> tuple[Approximation, Float[Array, ""]]:
-    """The fitted approximation, and about the sd of the log correction under it."""
-    count, lanes = target.parameter_count, lanes_for(target)
-    points = EXPLORATION * even_normal_points(32 * 2 ** min(count, 3), count)
+def log_marginals(target: Target, expansion: Expansion, parameters: Array) -> Array:
+    """The approximate log of prior times likelihood, at each row of `parameters`."""
+
+    def one(parameters: Array) -> Array:
+        return slice_at(target, expansion, parameters).log_marginal
+
+    if not target.parameter_count:
+        return one(parameters[0])[None]
+    values = jax.lax.map(one, parameters, batch_size=lanes_for(target))
+    return jnp.where(jnp.isfinite(values), values, -jnp.inf)
+
+
+def tune(
+    target: Target,
+    expansion: Expansion,
+    parameter_map: ParameterMap,
+    in_place: Array,
+    log_unclaimed: Callable[[Array, Array], Array],
+    is_needless: Callable[[Mode, Array], Array],
+) -> Mode:
+    """The mode that a start leads to. It has no mass if it turned out to be needless.
+
+    Args:
+        in_place: Whether the map is where the sites should be fitted, or must first follow them.
+        log_unclaimed: Given parameters and their log marginals, the share of each to fit.
+        is_needless: Given a mode and whether its mass is known by now, whether to give it up.
+    """
+    points = exploring_points(target)
+    log_stretch = jnp.sum(points**2 * (1 - EXPLORATION**-2) / 2 - np.log(EXPLORATION), 1)
 
     def improve(last: _Round) -> _Round:
-        weights, tempered = _tempered_weights(last.log_weights)
-        # While tempered, a high floor would widen the map faster than the weights narrow it.
-        new_map = fit_parameter_map(last.draws, weights, jnp.where(tempered, 0.05, 0.5))
-        old_map = last.approximation.parameter_map
+        stage, old_map = last.stage, last.mode.parameter_map
+        fresh = (stage == _SEARCHING) & (last.rounds == 0)
+        mode, change = jax.lax.cond(
+            stage == _PLACING,
+            lambda: (last.mode, jnp.zeros(())),
+            lambda: _refit_sites(target, last.mode, stage == _TABULATING, fresh),
+        )
+        draws, log_proposal = jax.vmap(old_map.forward)(points)
+        logs = log_marginals(target, mode.expansion, draws)
+        log_weights = logs + log_unclaimed(draws, logs) - log_proposal
+        log_weights = jnp.where(jnp.isfinite(log_weights), log_weights, -1e30)
+        new_map, tempered = _follow(old_map, draws, log_weights)
+        log_mass = logsumexp(log_weights - log_stretch) - np.log(len(points))
+        mode = mode._replace(parameter_map=new_map, log_mass=log_mass)
+
         moved = jnp.abs(new_map.quantiles - old_map.quantiles).mean(1) / new_map.spread
-        settled = ~tempered & jnp.all(moved < 0.15 + 0.02 * count) & (last.searches > 1)
-        tabulate = (last.tables > 0) | settled | (last.searches >= MAX_SEARCH_ROUNDS)
-        done = (last.tables > 0) & (settled | (last.tables >= MAX_TABLE_ROUNDS))
+        limit = jnp.take(_SETTLED_MOVES, stage) + _NOISE_A_PARAMETER * len(moved)
+        settled = ~tempered & jnp.all(moved < limit) & (change < jnp.take(_SETTLED_SITES, stage))
+        ends = settled | (last.rounds + 1 >= jnp.take(_MOST_ROUNDS, stage))
+        needless = (stage > _PLACING) & is_needless(
+            mode, ends | (in_place & (change < _KNOWN_SITES))
+        )
+        return _Round(
+            jnp.where(needless, _DONE, stage + ends),
+            jnp.where(ends, 0, last.rounds + 1),
+            mode._replace(log_mass=jnp.where(needless, -jnp.inf, log_mass)),
+        )
 
-        def refit() -> tuple:
-            expansion, roughness = _expand(target, last.approximation.expansion, new_map, tabulate)
-
-            def weigh(white: Array) -> tuple[Array, Array]:
-                parameters, log_proposal = new_map.forward(white)
-                log_marginal = slice_at(target, expansion, parameters).log_marginal
-                return parameters, log_marginal - log_proposal
-
-            weighed = jax.lax.map(weigh, points, batch_size=lanes) if count else last[4:6]
-            return expansion, *weighed, roughness
-
-        kept = last.approximation.expansion, last.draws, last.log_weights, last.roughness
-        expansion, *rest = jax.lax.cond(done, lambda: kept, refit)
-        counts = last.searches + 1, last.tables + tabulate
-        return _Round(*counts, done, Approximation(expansion, new_map), *rest)
-
-    rough = rough_approximation(target)
-    draws, zero = target.sample_prior(key, len(points)), jnp.array(0)
-    first = _Round(zero, zero, zero > 0, rough, draws, jnp.zeros(len(points)), jnp.zeros(()))
-    last = jax.lax.while_loop(lambda now: ~now.settled, improve, first)
-    return last.approximation, last.roughness
+    stage = jnp.where(in_place, _SEARCHING, _PLACING).astype(int)
+    first = _Round(stage, jnp.array(0), unweighed(expansion, parameter_map))
+    return jax.lax.while_loop(lambda now: now.stage < _DONE, improve, first).mode
 
 
-@jax.jit
-def rough_approximation(target: Target) -> Approximation:
-    """Where the search starts."""
-    ones, knots = jnp.ones(target.data.steps), jnp.tile(KNOTS, (target.component_count, 1))
-    terms, changes = jnp.stack(rough_sites(target.data)), jnp.zeros((*knots.shape, 2, len(ones)))
-    pivots, count = jnp.outer(np.array([0.1, 0.16, 1.6]), ones), target.parameter_count
-    return Approximation(
-        Expansion(0 * ones, terms, knots, changes, 0 * knots, pivots),
-        ParameterMap(jnp.zeros((count, len(KNOTS))), jnp.eye(count)),
-    )
+def unweighed(expansion: Expansion, parameter_map: ParameterMap) -> Mode:
+    marks = jnp.ones((2, 2, len(expansion.anchor)))
+    return Mode(expansion, parameter_map, marks, jnp.array(-jnp.inf, float), 0 * marks[0, 0])
 
 
-def _expand(
-    target: Target, old: Expansion, parameter_map: ParameterMap, tabulate: Array
-) -> tuple[Expansion, Array]:
-    """Sites at the median and, if `tabulate`, with each parameter in turn at each of its knots."""
-    count, median = target.component_count, parameter_map.median
-    knots, link = parameter_map.quantiles[:count], target.link(target.constrain(median)[0])
+def _follow(old: ParameterMap, draws: Array, log_weights: Array) -> tuple[ParameterMap, Array]:
+    """The map at the highest power of the weights that leaves a fifth of the draws effective."""
+    powers = np.append(0.6 ** np.arange(63), 0)[:, None]
+    weights = jnp.exp(powers * (log_weights - log_weights.max()))
+    weights /= weights.sum(1, keepdims=True)
+    chosen = jnp.argmax((weights**2).sum(1) * len(log_weights) < 5)
+    # While tempered, a high floor would widen the map faster than the weights narrow it.
+    new = fit_parameter_map(draws, weights[chosen], jnp.where(chosen > 0, 0.05, 0.5))
+    # A map that narrows while it is still travelling would stop short of the mode.
+    travel = (chosen > 0) * jnp.maximum(jnp.abs(new.median - old.median) - old.spread / 2, 0)
+    return new.widened(jnp.hypot(1, travel / new.spread)), chosen > 0
+
+
+def _refit_sites(target: Target, mode: Mode, tabulate: Array, fresh: Array) -> tuple[Mode, Array]:
+    """Sites at the median and, if `tabulate`, with each parameter in turn at each of its knots.
+
+    Also returns the size of the last step at the median.
+    """
+    old, count, median = mode.expansion, target.component_count, mode.parameter_map.median
+    knots, link = mode.parameter_map.quantiles[:count], target.link(target.constrain(median)[0])
+    # Past its outer knots a table is flat, which would hold the map back from a distant mode.
+    knots = median[:count, None] + _KNOT_REACH * (knots - median[:count, None])
     others = np.delete(np.arange(len(KNOTS)), _MIDDLE)
     axes = np.repeat(np.eye(len(median), dtype=bool)[:count], len(others), 0)
     values = knots[:, others].reshape(-1, 1)
@@ -111,7 +168,7 @@ def _expand(
         if target.model.learned_link_parameters():
             sites, _, mean = old.under(link, sites)
         system = target.system(target.constrain(nodes[index])[0])
-        fit = fit_sites(target, system, link, sites, mean, SITE_STEPS)
+        fit = fit_sites(target, system, link, sites, mean, fresh)
         central = jax.tree.map(partial(jnp.where, index > 0), central, fit)
         precision, shift = fit.sites
         terms = jnp.stack([precision, shift - precision * central.mean])
@@ -126,22 +183,16 @@ def _expand(
     changes, level_changes = (
         jnp.where(tabulate, column[rows] - column[0], 0) for column in (table, levels)
     )
-    pivots = old.pivots
+    marks, tied = jnp.array([[central.mean, central.sd]] * 2), old.pivots
     if target.model.link_parameters():
-        pivot = central.pivot(link)
-        pivots = jnp.stack([pivot, *log_odds_and_slope(link, pivot)])
-    expansion = Expansion(central.mean, table[0], knots, changes, level_changes, pivots)
-    return expansion, central.roughness
-
-
-def _tempered_weights(log_weights: Array) -> tuple[Array, Array]:
-    """The weights at the highest power that leaves a fifth of the draws effective."""
-    log_weights = jnp.where(jnp.isfinite(log_weights), log_weights, -1e30)
-    powers = np.append(0.6 ** np.arange(47), 0)[:, None]
-    weights = jnp.exp(powers * (log_weights - log_weights.max()))
-    weights /= weights.sum(1, keepdims=True)
-    chosen = jnp.argmax((weights**2).sum(1) * len(log_weights) < 5)
-    return weights[chosen], chosen > 0
+        tied, (log_odds, slope) = (
+            pivots(link, central.pivot(link)),
+            log_odds_and_slope(link, central.mean),
+        )
+        marks = marks.at[1].set(jnp.stack([log_odds, slope * central.sd]))
+    expansion = Expansion(central.mean, table[0], levels[0], knots, changes, level_changes, tied)
+    fitted = mode._replace(expansion=expansion, marks=marks, roughness=central.roughness)
+    return fitted, central.change
 
 
 def even_normal_points(count: int, dimension: int) -> np.ndarray:

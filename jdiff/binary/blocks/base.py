@@ -4,8 +4,6 @@ import abc
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
-import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jdiff.binary.approximation.coordinates import Approximation, Whitened
@@ -73,8 +71,3 @@ class AbstractBlock(eqx.Module):
     def draws_per_step(self) -> int:
         """How many positions one call visits."""
         return 1
-
-
-def choose(take_first: Array, first: Any, second: Any) -> Any:
-    """One of two pytrees."""
-    return jax.tree.map(lambda a, b: a if a is b else jnp.where(take_first, a, b), first, second)

@@ -12,22 +12,36 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jdiff.binary.approximation.coordinates import Approximation, Whitened, colour, propose, whiten
-from jdiff.binary.blocks.base import AbstractBlock, Chain, Context, choose
+from jdiff.binary.approximation.coordinates import (
+    Approximation,
+    Whitened,
+    choose,
+    colour,
+    log_claim,
+    log_weight,
+    pick,
+    propose,
+    take,
+    whiten,
+)
+from jdiff.binary.blocks.base import AbstractBlock, Chain, Context
 from jdiff.binary.target import Target
 from jdiff.runtime.noise import open_uniform, standard_normal
 
 QUARTER_TURN = np.pi / 2
-MAX_KICKS = 48
+MAX_LEAPFROG_STEPS = 48
 
 
 class AbstractWhitenedBlock(AbstractBlock):
     needs_approximation: ClassVar[bool] = True
 
-    def _enter(self, context: Context, chain: Chain) -> tuple[Target, Approximation, Whitened]:
+    def _enter(
+        self, key: PRNGKeyArray, context: Context, chain: Chain
+    ) -> tuple[Target, Approximation, Whitened]:
         target, approximation, _ = context
         assert approximation is not None
-        point = chain.whitened or whiten(target, approximation, chain.position())
+        (uniform,) = label_uniforms(key, 1, stream=1)
+        point = chain.whitened or whiten(target, approximation, chain.position(), uniform)
         return target, approximation, point
 
 
@@ -48,18 +62,26 @@ class JointProposals(AbstractWhitenedBlock):
     def draws_per_step(self) -> int:
         return self.count
 
+    def start(self, target: Target) -> Float[Array, "3"]:
+        """The logs of the sums of the proposals' weights to the powers 0, 1 and 2."""
+        return jnp.full(3, -jnp.inf, float)
+
     def __call__(
-        self, key: PRNGKeyArray, context: Context, chain: Chain, memory: None
+        self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Array
     ) -> tuple[Chain, Any]:
-        target, approximation, current = self._enter(context, chain)
+        target, approximation, current = self._enter(key, context, chain)
         size = len(chain.parameters)
         white, noise, log_uniform = draw_noise(key, size, len(current.noise), (self.count,))
-        proposals, log_weights = jax.vmap(propose, (None, None, 1, 1))(
-            target, approximation, white, noise
-        )
 
-        _, log_proposal = approximation.parameter_map.inverse(chain.parameters)
-        shares = jax.nn.softmax(jnp.append(current.log_weight(log_proposal), log_weights))
+        def weighed(uniform: Array, white: Array, noise: Array) -> tuple[Whitened, Array]:
+            mode = pick(approximation.log_shares, uniform)
+            point, log_proposal = propose(target, approximation, mode, white, noise)
+            return point, log_weight(target, approximation, point, log_proposal)
+
+        uniforms = label_uniforms(key, self.count)
+        proposals, log_weights = jax.vmap(weighed, (0, 1, 1))(uniforms, white, noise)
+        _, own_weight = _locate(target, approximation, current)
+        shares = jax.nn.softmax(jnp.append(own_weight, log_weights))
         # The last stop is the far side of the circle, which leaves a heavy point soonest.
         half = (self.count + 1) // 2
         turns = np.r_[1:half, self.count : half - 1 : -1] / (self.count + 1)
@@ -69,7 +91,9 @@ class JointProposals(AbstractWhitenedBlock):
         def at(index: Array) -> Whitened:
             return choose(index < 0, current, jax.tree.map(lambda a: a[index], proposals))
 
-        return _leave(at(held[-1]))._replace(visited=jax.vmap(lambda i: at(i).position)(held)), None
+        powers = jnp.stack([jnp.zeros(self.count), log_weights, 2 * log_weights], 1)
+        sums = jax.nn.logsumexp(jnp.append(powers, memory[None], 0), 0)
+        return _leave(at(held[-1]))._replace(visited=jax.vmap(lambda i: at(i).position)(held)), sums
 
 
 class HamiltonianStates(AbstractWhitenedBlock):
@@ -87,12 +111,16 @@ class HamiltonianStates(AbstractWhitenedBlock):
     def __call__(
         self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Array
     ) -> tuple[Chain, Any]:
-        target, _, current = self._enter(context, chain)
-        step_key, move_key = jax.random.split(key)
+        target, approximation, current = self._enter(key, context, chain)
+        step_key, length_key, move_key = jax.random.split(key, 3)
         # Where short steps are needed at all, some values of the parameters need shorter ones.
         careful = (memory < 0) & (open_uniform(step_key, ()) < 0.2)
         step = jnp.exp(memory) * jnp.where(careful, 0.3, 1)
-        moved, acceptance = hamiltonian_move(move_key, target, current, step)
+        moved, acceptance = hamiltonian_move((length_key, move_key), target, current, step)
+        if approximation.slots > 1:
+            # The move keeps the posterior, and this second test keeps the label's law too.
+            old, new = (log_claim(target, approximation, point) for point in (current, moved))
+            moved = choose(new - old > jnp.log(label_uniforms(key, 1)[0]), moved, current)
         log_step = memory + context.gain * (acceptance - self.target_acceptance)
         return _leave(moved), jnp.clip(log_step, -8, 1)
 
@@ -101,7 +129,8 @@ class WhitenedParameters(AbstractWhitenedBlock):
     """Move the parameters, ν included, while the states follow with their white noise fixed.
 
     The proposal turns the parameters' coordinates towards fresh noise. Its angle adapts, up to
-    the quarter turn that makes it independent.
+    the quarter turn that makes it independent. Where there are several modes, half the proposals
+    also draw a mode afresh, and carry the point to the same coordinates in that one.
     """
 
     target_acceptance: ClassVar[float] = 0.4
@@ -112,9 +141,9 @@ class WhitenedParameters(AbstractWhitenedBlock):
     def __call__(
         self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Array
     ) -> tuple[Chain, Any]:
-        target, approximation, current = self._enter(context, chain)
+        target, approximation, current = self._enter(key, context, chain)
         size = len(chain.parameters)
-        if not size:
+        if not size and approximation.slots == 1:
             return _leave(current), memory
 
         def move(carry: tuple[Whitened, Array], key: PRNGKeyArray) -> Any:
@@ -122,27 +151,39 @@ class WhitenedParameters(AbstractWhitenedBlock):
             fresh, jitter, log_uniform = draw_noise(key, size, 1)
             # Now and then a much shorter step frees a chain from a corner of high weight.
             angle = jnp.exp(log_angle - jnp.maximum(4 * jitter[0] - 4.8, 0))
-            white, log_proposal = approximation.parameter_map.inverse(current.slice.parameters)
+            white, own_weight = _locate(target, approximation, current)
             white = jnp.cos(angle) * white + jnp.sin(angle) * fresh
-            proposal, log_weight = propose(target, approximation, white, current.noise)
-            log_ratio = log_weight - current.log_weight(log_proposal)
-            log_angle += context.gain * (_acceptance(log_ratio) - self.target_acceptance)
+            coin, uniform = label_uniforms(key, 2)
+            mode = jnp.where(
+                coin < 0.5, pick(approximation.log_shares, uniform), current.slice.mode
+            )
+            proposal, log_proposal = propose(target, approximation, mode, white, current.noise)
+            log_ratio = log_weight(target, approximation, proposal, log_proposal) - own_weight
+            gain = context.gain * (mode == current.slice.mode)
+            log_angle += gain * (_acceptance(log_ratio) - self.target_acceptance)
             log_angle = jnp.clip(log_angle, -8, np.log(QUARTER_TURN))
             return (choose(log_ratio > log_uniform, proposal, current), log_angle), None
 
-        keys = jax.random.split(key, min((size + 1) // 2, 4))
+        keys = jax.random.split(key, int(np.clip((size + 1) // 2, 1, 4)))
         (current, memory), _ = jax.lax.scan(move, (current, memory), keys, unroll=len(keys) == 1)
         return _leave(current), memory
 
 
 def hamiltonian_move(
-    key: PRNGKeyArray, target: Target, current: Whitened, step: Array, power: Array | float = 1.0
+    keys: tuple[PRNGKeyArray, PRNGKeyArray],
+    target: Target,
+    current: Whitened,
+    step: Array,
+    power: Array | float = 1.0,
 ) -> tuple[Whitened, Array]:
-    """One move of the states for the correction raised to `power`, and its chance of acceptance."""
-    jitter, momentum, log_uniform = draw_noise(key, 1, len(current.noise))
-    angle = QUARTER_TURN * (1.05 + 0.25 * jnp.tanh(jitter[0]))
-    kicks = jnp.minimum(jnp.ceil(angle / step), MAX_KICKS).astype(int)
-    step = jnp.minimum(angle / kicks, step)
+    """One move of the states for the correction raised to `power`, and its chance of acceptance.
+
+    The first key sets the path's length, and the second all else.
+    """
+    _, momentum, log_uniform = draw_noise(keys[1], 0, len(current.noise))
+    angle = QUARTER_TURN * (0.82 + 0.46 * open_uniform(keys[0], ()))
+    count = jnp.minimum(jnp.ceil(angle / step), MAX_LEAPFROG_STEPS).astype(int)
+    step = jnp.minimum(angle / count, step)
     cosine, sine = jnp.cos(step / 2), jnp.sin(step / 2)
     force = jax.grad(lambda noise: power * colour(target, current.slice, noise).log_correction)
 
@@ -156,7 +197,7 @@ def hamiltonian_move(
     def energy(point: Whitened, momentum: Array) -> Array:
         return 0.5 * jnp.sum(point.noise**2 + momentum**2) - power * point.log_correction
 
-    noise, final_momentum = jax.lax.fori_loop(0, kicks, advance, (current.noise, momentum))
+    noise, final_momentum = jax.lax.fori_loop(0, count, advance, (current.noise, momentum))
     proposal = colour(target, current.slice, noise)
     log_ratio = energy(current, momentum) - energy(proposal, final_momentum)
     return choose(log_ratio > log_uniform, proposal, current), _acceptance(log_ratio)
@@ -168,6 +209,18 @@ def draw_noise(
     """Two normal vectors and the log of a uniform, from one call, which compiles sooner."""
     noise = standard_normal(key, (first + second + 2, *batch))
     return noise[:first], noise[first:-2], -0.5 * (noise[-1] ** 2 + noise[-2] ** 2)
+
+
+def label_uniforms(key: PRNGKeyArray, count: int, stream: int = 0) -> Float[Array, " count"]:
+    """Uniforms for choosing among modes, independent of all that `key` and its splits draw."""
+    return open_uniform(jax.random.fold_in(key, 2**31 + stream), (count,))
+
+
+def _locate(target: Target, approximation: Approximation, point: Whitened) -> tuple[Array, Array]:
+    """The coordinates of a point's parameters, and its log weight."""
+    parameter_map = take(approximation.parameter_map, point.slice.mode)
+    white, log_proposal = parameter_map.inverse(point.slice.parameters)
+    return white, log_weight(target, approximation, point, log_proposal)
 
 
 def _acceptance(log_ratio: Array) -> Array:

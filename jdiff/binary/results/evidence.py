@@ -7,15 +7,12 @@ import jax
 import numpy as np
 from jaxtyping import ArrayLike
 
+from jdiff.binary.importance.runs import Runs
 from jdiff.report import Report, Table
 from jdiff.runtime.precision import is_traced
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-# Below this share of effective runs, the weights' own spread no longer measures the error.
-LEAST_EFFICIENCY = 0.05
 
 
 @jax.tree_util.register_dataclass
@@ -27,6 +24,7 @@ class Evidence(Report):
         standard_error: The Monte Carlo error of `value`.
         efficiency: The share of the runs that is effective, given how uneven their weights are.
         temperatures: The annealing steps in each run; 0 for plain importance sampling.
+        reliable: Whether every mode is covered, by weights even enough to trust the error.
     """
 
     value: ArrayLike
@@ -34,11 +32,12 @@ class Evidence(Report):
     efficiency: ArrayLike
     runs: ArrayLike
     temperatures: ArrayLike
+    reliable: ArrayLike
 
-    @property
-    def reliable(self) -> Any:
-        """Whether the weights are even enough for the standard error to be trusted."""
-        return self.efficiency > LEAST_EFFICIENCY  # type: ignore[operator]
+    @classmethod
+    def of(cls, runs: Runs) -> "Evidence":
+        numbers = runs.log_evidence, runs.standard_error, runs.efficiency, runs.total
+        return cls(*numbers, runs.plan.temperatures, runs.reliable)
 
     def plot(self) -> "Figure":
         """The value with its Monte Carlo error."""
@@ -55,7 +54,5 @@ class Evidence(Report):
             f"Log evidence {self.value:.3f} ± {self.standard_error:.3f}, from {self.runs:,} runs "
             f"with {self.temperatures} annealing steps; {self.efficiency:.0%} are effective."
         )
-        warning = (
-            "UNRELIABLE: a few runs carry the estimate, so the error may be larger than shown."
-        )
+        warning = "UNRELIABLE: a few runs carry the estimate, or they miss a mode."
         return [text] if self.reliable else [warning, text]

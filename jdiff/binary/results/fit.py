@@ -13,7 +13,7 @@ from jdiff.binary.model import Model
 from jdiff.binary.observations import Observations, checked_trials
 from jdiff.binary.results import pointwise
 from jdiff.binary.results.printing import describe
-from jdiff.binary.results.summaries import DEFAULT_MASS, Band, Estimate, band
+from jdiff.binary.results.summaries import DEFAULT_MASS, Band, Estimate, band, entry_labels
 from jdiff.binary.results.tails import TailInformation, tail_information
 from jdiff.binary.sampling.run import Run
 from jdiff.binary.series import Series
@@ -88,7 +88,7 @@ class Fit(Report):
     @property
     def converged(self) -> bool:
         """Whether every parameter and probability has R-hat < 1.01 and a large enough ESS."""
-        return self.run.convergence.shortfall() <= 1
+        return self.run.convergence.reached
 
     def draws(self, name: str) -> np.ndarray:
         """The draws of a parameter or a path, such as "probability": (chain, draw, ...)."""
@@ -126,11 +126,7 @@ class Fit(Report):
             # hypot neither overflows nor underflows, whatever a covariate's units.
             sd = np.hypot.reduce(np.concatenate(draws - mean)) / np.sqrt(np.prod(draws.shape[:2]))
             columns = mean, sd, lower, upper, *self.run.convergence.constants[name]
-            for index in np.ndindex(draws.shape[2:]):
-                entry = (
-                    self.labels[name][index[0]] if name in self.labels else str(list(index))[1:-1]
-                )
-                label = f"{name}[{entry}]" if index else name
+            for label, index in entry_labels(name, draws.shape[2:], self.labels):
                 estimates[label] = Estimate(*(float(column[index]) for column in columns))
         return estimates
 

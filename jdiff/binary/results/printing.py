@@ -25,6 +25,11 @@ def _warning(fit: "Fit") -> str:
     if fit.converged:
         return ""
     convergence = fit.run.convergence
+    if not convergence.complete:
+        return (
+            "NOT CONVERGED: do not rely on these numbers. The posterior has more modes than the "
+            "sampler could cover.\nUse tighter priors, a lighter-tailed link or a simpler model."
+        )
     ess, r_hat = convergence.worst()
     return (
         f"NOT CONVERGED: do not rely on these numbers. The smallest ESS is {ess:.0f} and the "

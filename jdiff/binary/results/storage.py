@@ -59,6 +59,7 @@ def save(fit: Fit, path: Path) -> None:
         "run": [run.stride, run.blocks, run.warmup, float(run.convergence.min_ess)],
         "fit": [fit.seed, fit.title, fit.contribution_names, fit.labels],
         "nu_information": fit.nu_information,
+        "complete": run.convergence.complete,
     }
     tree.attrs = {"jdiff_fit_format": FORMAT_VERSION, "jdiff": json.dumps(about)}
     write_netcdf(path, tree)
@@ -80,9 +81,8 @@ def load(path: str | Path, model: Model | None = None) -> Fit:
     paths = {name: tree["posterior"][name].values for name in about["paths"]}
     draws = Draws(constants, paths, details["start"].values, details["last_state"].values)
     diagnostics = Diagnostics(*details["diagnostics"].values)
-    run = Run(
-        draws, stride, tuple(blocks), warmup, Convergence(constants, lambda: diagnostics, min_ess)
-    )
+    convergence = Convergence(constants, lambda: diagnostics, min_ess, about.get("complete", True))
+    run = Run(draws, stride, tuple(blocks), warmup, convergence)
 
     row_ticks = details["row_ticks"].values
     time_kind = about["time_kind"] | {"zone": _zone(about["time_kind"], row_ticks, about["step"])}

@@ -1,5 +1,6 @@
 """Means and intervals of draws."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,15 @@ class Estimate(NamedTuple):
     upper: float
     ess: float
     r_hat: float
+
+
+def entry_labels(
+    name: str, shape: tuple[int, ...], labels: Mapping[str, Sequence[str]]
+) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Each entry of a parameter: its name, such as "coefficients[age]", and its index."""
+    for index in np.ndindex(shape):
+        entry = labels[name][index[0]] if name in labels else str(list(index))[1:-1]
+        yield f"{name}[{entry}]" if index else name, index
 
 
 def band(draws: np.ndarray, mass: float = DEFAULT_MASS) -> Band:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jdiff.binary.approximation.coordinates import Approximation
@@ -13,7 +14,7 @@ from jdiff.runtime.programs import QUICK_COMPILE, program
 
 PILOT_DRAWS = 128
 REFIT_DRAWS = (256, 512, 1024)
-AUGMENTATION_DRAWS = 512
+FIXED_DRAWS = 512
 _REFIT_SIZE, _WIDENING = 2048, 0.15
 _fit_parameter_map = program(fit_parameter_map, compiler_options=QUICK_COMPILE)
 
@@ -55,8 +56,8 @@ def adapt(
     chains.adapt(True)
     if draws is not None:
         pilot.run(chains, max(draws, 1))
-    elif approximation is None:
-        pilot.run(chains, AUGMENTATION_DRAWS)
+    elif approximation is None or approximation.slots > 1:
+        pilot.run(chains, FIXED_DRAWS)
     else:
         _improve_parameter_map(chains, approximation, pilot)
     chains.adapt(False)
@@ -90,8 +91,9 @@ def _refit(
     pooled = parameters.reshape(-1, parameters.shape[2])
     sample = pooled[np.linspace(0, len(pooled) - 1, _REFIT_SIZE).astype(int)]
     fitted = _fit_parameter_map(sample, np.full(_REFIT_SIZE, 1 / _REFIT_SIZE))
-    old, new = (np.asarray(each.quantiles) for each in (approximation.parameter_map, fitted))
+    fitted = jax.tree.map(lambda field: np.asarray(field)[None], fitted)
+    old, new = approximation.parameter_map.quantiles, fitted.quantiles
     quantiles = old + trust * (new - old)
     # A proposal that is too narrow costs far more than one that is too wide.
-    quantiles += _WIDENING * (quantiles - np.median(quantiles, 1, keepdims=True))
+    quantiles += _WIDENING * (quantiles - np.median(quantiles, -1, keepdims=True))
     return approximation._replace(parameter_map=fitted._replace(quantiles=quantiles))

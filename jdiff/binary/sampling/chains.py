@@ -11,9 +11,13 @@ import numpy as np
 from jaxtyping import Array
 from numpyro.infer import MCMC
 from numpyro.util import identity
+from scipy.special import betaln
 
 from jdiff.binary.approximation.coordinates import Approximation
+from jdiff.binary.blocks import JointProposals
+from jdiff.binary.importance.runs import LEAST_ESS
 from jdiff.binary.kernel import BinaryGibbs, Blocks, GibbsState, dispersed_start, repeat
+from jdiff.binary.results.evidence import Evidence
 from jdiff.binary.sampling.store import Draws
 from jdiff.binary.series import Series
 from jdiff.binary.target import Position, Target
@@ -31,17 +35,33 @@ class Chains:
         self, series: Series, blocks: Blocks, approximation: Approximation | None, keys: np.ndarray
     ) -> None:
         self.series, self.blocks = series, blocks
+        self.complete = approximation is None or bool(approximation.complete)
         self._target = jax.device_put(series.target)
         per_sweep = blocks[-1].draws_per_step
         draws = min(_CHUNK_DRAWS, 2 ** int(np.log2(max(_CHUNK_VALUES / series.width, 1))))
         sweeps = max(draws // per_sweep, 1)
         self.chunk = sweeps * per_sweep
-        self._states = [_start(key, self._target, blocks, approximation) for key in keys]
+        self._states = [
+            _start(key, self._target, blocks, approximation, np.int64(number))
+            for number, key in enumerate(keys)
+        ]
         self._arguments = self._target, blocks, np.int64(series.steps - 1)
         self._sweeps = sweeps
 
     def __len__(self) -> int:
         return len(self._states)
+
+    def evidence(self) -> Evidence | None:
+        """The mean weight of all the joint proposals so far, if there are any."""
+        if not isinstance(self.blocks[-1], JointProposals):
+            return None
+        logs = [np.asarray(state.memories[-1]) for state in self._states]
+        log_count, log_total, log_squares = np.logaddexp.reduce(logs)
+        runs, ess = round(np.exp(log_count)), np.exp(2 * log_total - log_squares)
+        data = self.series.data
+        choices = -np.log1p(data.trials) - betaln(data.successes + 1, data.failures + 1)
+        value, error = log_total - log_count + choices.sum(), np.sqrt(max(1 / ess - 1 / runs, 0))
+        return Evidence(value, error, ess / runs, runs, 0, self.complete and ess > LEAST_ESS)
 
     def adapt(self, on: bool, approximation: Approximation | None = None) -> None:
         """Start adaptation afresh, or stop it; and swap in a better parameter map, if given."""
@@ -97,9 +117,8 @@ class _Recording(BinaryGibbs):
         return state._replace(visited=_record(model_args[0], state.visited, self._last_step))
 
 
-@jax.jit
-@partial(jax.vmap, in_axes=(None, 0, None))
-def _record(target: Target, position: Position, last_step: Array) -> tuple[Draws, Array]:
+def record(target: Target, position: Position, last_step: Array) -> Draws:
+    """What results show of one position."""
     ends: Any = position.trajectory.start, position.trajectory.states[last_step]
     constants, paths = target.report(position)
     # Paths dominate memory, and seven digits are far more than Monte Carlo error leaves.
@@ -108,14 +127,20 @@ def _record(target: Target, position: Position, last_step: Array) -> tuple[Draws
         name: path if name == "probability" or path.ndim > 1 else path.astype(jnp.float32)
         for name, path in paths.items()
     }
-    return Draws(constants, paths, *ends), position.parameters
+    return Draws(constants, paths, *ends)
+
+
+@jax.jit
+@partial(jax.vmap, in_axes=(None, 0, None))
+def _record(target: Target, position: Position, last_step: Array) -> tuple[Draws, Array]:
+    return record(target, position, last_step), position.parameters
 
 
 @partial(program, compiler_options=UNOPTIMISED)
 def _start(
-    key: Array, target: Target, blocks: Blocks, approximation: Approximation | None
+    key: Array, target: Target, blocks: Blocks, approximation: Approximation | None, number: Array
 ) -> GibbsState:
-    chain = dispersed_start(key[0], target, blocks, approximation)
+    chain = dispersed_start(key[0], target, blocks, approximation, number)
     memories, zero = tuple(block.start(target) for block in blocks), jnp.zeros((), int)
     return GibbsState(None, None, chain, memories, approximation, zero, zero, key[1])
 

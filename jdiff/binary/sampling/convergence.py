@@ -11,11 +11,19 @@ R_HAT_LIMIT = 1.01
 
 
 class Convergence:
-    """The diagnostics of every constant and every probability, worked out when first asked for."""
+    """The diagnostics of every constant and every probability, worked out when first asked for.
+
+    `complete` is False if the search for modes saw mass that the chains' proposals do not cover.
+    """
 
     def __init__(
-        self, constants: dict[str, np.ndarray], probability: Callable[[], Diagnostics], ess: float
+        self,
+        constants: dict[str, np.ndarray],
+        probability: Callable[[], Diagnostics],
+        ess: float,
+        complete: bool = True,
     ) -> None:
+        self.complete = complete
         self._draws, self._probability, self.min_ess = constants, probability, ess
 
     @cached_property
@@ -31,6 +39,10 @@ class Convergence:
         parts = [*self.constants.values(), *([self.probability] if probabilities else [])]
         ess, r_hat = (np.concatenate([[np.nan], *(p[i].ravel() for p in parts)]) for i in (0, 1))
         return Diagnostics(np.fmin.reduce(ess), np.fmax.reduce(r_hat))
+
+    @property
+    def reached(self) -> bool:
+        return self.complete and self.shortfall() <= 1
 
     def shortfall(self) -> float:
         """By about what factor the draws must grow. At most 1 once they have converged."""

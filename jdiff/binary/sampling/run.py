@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from jdiff.binary.keys import Keys
+from jdiff.binary.results.evidence import Evidence
 from jdiff.binary.sampling.convergence import Convergence
 from jdiff.binary.sampling.settings import Sampler, Settings
 from jdiff.binary.sampling.store import Draws, Store
@@ -20,13 +21,14 @@ Progress: TypeAlias = Callable[[int, int], None]
 
 @dataclass(frozen=True)
 class Run:
-    """The draws of one fit, and how they were made."""
+    """The draws of one fit, how they were made, and the evidence if that came with them."""
 
     draws: Draws
     stride: int
     blocks: tuple[str, ...]
     warmup: int
     convergence: Convergence
+    evidence: Evidence | None = None
 
 
 def sample(series: Series, settings: Settings, keys: Keys, progress: Progress) -> Run:
@@ -51,7 +53,9 @@ def sample(series: Series, settings: Settings, keys: Keys, progress: Progress) -
             continue
         if wanted >= budget or (shortfall := convergence.shortfall()) <= 1:
             blocks = tuple(type(block).__name__ for block in warm.chains.blocks)
-            return Run(store.draws, store.stride, blocks, warm.draws, convergence)
+            return Run(
+                store.draws, store.stride, blocks, warm.draws, convergence, warm.chains.evidence()
+            )
         growth = np.clip(1.15 * np.nan_to_num(shortfall, nan=4), 1.5, 4)
         wanted = min(int(np.ceil(wanted * growth / 128)) * 128, budget)
         meter.plan(settings.chains * (wanted - store.count))
@@ -68,7 +72,8 @@ def _extend(
         meter.add(len(chunk.start))
 
     warm.chains.advance(count - done, receive)
-    return Convergence(store.draws.constants, store.probability_diagnostics, settings.min_ess)
+    diagnostics = store.probability_diagnostics
+    return Convergence(store.draws.constants, diagnostics, settings.min_ess, warm.chains.complete)
 
 
 class _Meter:

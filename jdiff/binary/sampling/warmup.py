@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jdiff.binary.approximation.tuning import approximate
+from jdiff.binary.approximation.search import approximate
 from jdiff.binary.kernel import needs_approximation
 from jdiff.binary.keys import Keys
 from jdiff.binary.sampling.adaptation import PILOT_DRAWS, Pilot, adapt
 from jdiff.binary.sampling.chains import Chains
-from jdiff.binary.sampling.rehearsal import compile_meanwhile
 from jdiff.binary.sampling.settings import Sampler, blocks_for
 from jdiff.binary.sampling.store import Draws
 from jdiff.binary.series import Series
@@ -18,7 +17,6 @@ from jdiff.binary.series import Series
 # Joint proposals get a pilot while the sites' roughness is below this. They cost less than half
 # of a Hamiltonian sweep, so they are kept at the first efficiency, and dropped below the second.
 MOST_ROUGHNESS, PILOT_EFFICIENCY, LEAST_EFFICIENCY = 0.6, 0.45, 0.3
-LIKELY_JOINT_STEPS = 3000
 
 
 @dataclass
@@ -46,14 +44,9 @@ def warm_up(
 ) -> WarmChains:
     """Start the chains, and adapt them for `draws` draws or, by default, as long as it helps."""
     blocks = blocks_for(series, sampler)
-    approximation, roughness = None, np.inf
-    if needs_approximation(blocks):
-        short = sampler == "auto" and series.steps <= LIKELY_JOINT_STEPS
-        compile_meanwhile(series, blocks_for(series, "joint") if short else blocks)
-        approximation, roughness = approximate(keys(), series.target)
-
+    approximation = approximate(keys(), series.target) if needs_approximation(blocks) else None
     pilot = Pilot(on_chunk)
-    if sampler == "auto" and float(roughness) < MOST_ROUGHNESS:
+    if sampler == "auto" and approximation and float(approximation.roughness) < MOST_ROUGHNESS:
         running = Chains(series, blocks_for(series, "joint"), approximation, keys(chains, 2))
         trace = pilot.run(running, max(draws or 0, PILOT_DRAWS))
         if joint_efficiency(trace.start) > PILOT_EFFICIENCY:

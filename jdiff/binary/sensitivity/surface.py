@@ -7,8 +7,8 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from jdiff.binary.annealing import sample_runs
-from jdiff.binary.evidence_gradient import KeptRuns, with_derivatives
+from jdiff.binary.evidence import weigh
+from jdiff.binary.importance.derivatives import KeptRuns, with_derivatives
 from jdiff.binary.sensitivity.numbers import numbers_of, with_numbers
 from jdiff.binary.sensitivity.scores import prior_scores, prior_support
 from jdiff.binary.target import Target
@@ -93,12 +93,12 @@ class Surface:
 
     def _sample(self, numbers: np.ndarray) -> Point:
         moved = jax.device_get(_with_numbers(self._target, numbers))
-        evidence, kept = jax.device_get(sample_runs(self._key, moved, None, self._share))
+        evidence, kept = jax.device_get(weigh(self._key, moved, None, self._share))
         target = jax.device_put(self._target)
 
         @in_float64
         def slopes_of(batch: np.int64) -> np.ndarray:
-            own = KeptRuns(kept.expansion, *(field[batch : batch + 1] for field in kept[1:]))
+            own = KeptRuns(kept.approximation, *jax.tree.map(lambda a: a[batch][None], kept[1:]))
             return np.asarray(_gradient(target, numbers, own))
 
         used = np.flatnonzero(kept.weights.sum(1) > 0)[: self._sloped_batches]
@@ -108,7 +108,7 @@ class Surface:
         spread = masses**2 @ (rows - slopes) ** 2
         errors = np.sqrt(spread * len(used) / max(len(used) - 1, 1))
         value = float(evidence.value) if evidence.reliable else np.nan
-        small = kept._replace(expansion=None, noise=None)
+        small = KeptRuns(None, kept.weights, kept.points._replace(noise=None))  # type: ignore[arg-type]
         return Point(value, float(evidence.standard_error), slopes, errors, small)
 
 
@@ -123,6 +123,6 @@ def _gradient(target: Target, numbers: Array, kept: KeptRuns) -> Array:
 @program
 def _scores(target: Target, numbers: Array, of_prior: Array, runs: KeptRuns) -> Array:
     """Each run's log prior density, followed by its gradient."""
-    parameters, start = (jax.lax.collapse(field, 0, 2) for field in (runs.parameters, runs.start))
+    parameters, start = (jax.lax.collapse(field, 0, 2) for field in runs.points[1:3])
     values, _ = jax.vmap(with_numbers(target, numbers).constrain)(parameters)
     return prior_scores(target, numbers, of_prior, values, start)

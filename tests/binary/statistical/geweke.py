@@ -17,7 +17,7 @@ import numpyro.distributions as dist
 from scipy import special, stats
 
 from jdiff.binary import AR1, BinaryGibbs, GammaAboveOne, Model, Regression, link_named
-from jdiff.binary.approximation.tuning import approximate
+from jdiff.binary.approximation.search import approximate
 from jdiff.binary.kernel import GibbsState, needs_approximation
 from jdiff.binary.observations import Observations
 from jdiff.binary.target import Target
@@ -129,7 +129,7 @@ def _data(y):
 def _approximation(learns_nu):
     """Fitted to other outcomes, and often to another link: the moves are exact for any."""
     target = Target(_model("t" if learns_nu else "probit", 0.7), _data(np.array([2.0, 1, 0, 2, 1])))
-    return jax.jit(approximate)(jax.random.key(0), target)[0]
+    return approximate(jax.random.key(0), target)
 
 
 @jax.jit

@@ -1,0 +1,65 @@
+"""Sites to start a search from. Each trusts other observations, so each can find another mode."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from jdiff.binary.approximation.expansion import Expansion, expansion_of, log_odds_and_slope
+from jdiff.binary.approximation.parameter_map import ParameterMap
+from jdiff.binary.approximation.propagation import rough_sites
+from jdiff.binary.target import Target
+from jdiff.runtime.noise import open_uniform
+from jdiff.statespace.system import Sites
+
+_OWN_SHARES, _EVEN_ODDS, _USUAL_COVARIATES, _USUAL_SHARES = range(4)
+_RANDOM_HALVES = 2
+
+
+def start_count(target: Target) -> int:
+    """Under a log-concave link, the states have one mode for each value of the parameters."""
+    return 1 if target.model.link.log_concave else _USUAL_SHARES + 1 + _RANDOM_HALVES
+
+
+def start_sites(
+    key: PRNGKeyArray, target: Target, parameter_map: ParameterMap, number: Array
+) -> Expansion:
+    """The sites of start `number`, for parameters around `parameter_map`."""
+    data, (values, _) = target.data, target.constrain(parameter_map.median)
+    link, knots = target.link(values), parameter_map.quantiles[: target.component_count]
+
+    # As in a generalised linear model's first step, each time sees its own share of successes.
+    successes, failures = data.successes + 0.5, data.failures + 0.5
+    anchor = link.from_log_odds(jnp.log(successes / failures))
+    precision = data.trials * successes * failures / (successes + failures) ** 2
+    precision *= log_odds_and_slope(link, anchor)[1] ** 2
+    if start_count(target) == 1:
+        return expansion_of(Sites(precision, precision * anchor), anchor, link, knots)
+
+    system = target.system(values)
+    loading = jnp.broadcast_to(system.loading, (data.steps, system.state_size))
+    covariates, seen = jnp.concatenate([loading, system.design], 1), data.trials > 0
+    kept = jnp.select(
+        [number <= _EVEN_ODDS, number == _USUAL_COVARIATES, number == _USUAL_SHARES],
+        [seen, _usual_half(covariates, seen), _usual_half(anchor[:, None], seen)],
+        open_uniform(key, seen.shape, number) < 0.5,
+    )
+    even, rough = number == _EVEN_ODDS, rough_sites(data)
+    sites = Sites(
+        jnp.where(even, rough.precision, kept * precision),
+        jnp.where(even, rough.shift, kept * precision * anchor),
+    )
+    return expansion_of(sites, jnp.where(even, 0, anchor), link, knots)
+
+
+def _usual_half(
+    columns: Float[Array, "time column"], seen: Bool[Array, " time"]
+) -> Bool[Array, " time"]:
+    """The half of the rows that lies nearest to the columns' medians."""
+
+    def median(values: Array) -> Array:
+        return jnp.sort(jnp.where(seen[:, None], values, jnp.inf), 0)[seen.sum() // 2]
+
+    distances = jnp.where(seen[:, None], jnp.abs(columns - median(columns)), 0)
+    # A geometric mean, which one wild value cannot blow up.
+    typical = jnp.exp(jnp.mean(jnp.log(distances), 0, where=distances > 0))
+    scores = jnp.where(distances > 0, distances / typical, 0).sum(1, keepdims=True)
+    return scores[:, 0] <= median(scores)

@@ -1,0 +1,225 @@
+"""`posterior`: from a model and arrays to summaries, for one series or thousands."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
+
+from jdiff.binary.importance.summary import (
+    Numbers,
+    Quality,
+    chunk_size,
+    probability_names,
+    summarise,
+)
+from jdiff.binary.keys import Keys
+from jdiff.binary.model import Model
+from jdiff.binary.observations import as_numbers, observe
+from jdiff.binary.packing import pack_priors, unpack_priors
+from jdiff.binary.results.posterior import Posterior, Summary
+from jdiff.binary.results.summaries import entry_labels
+from jdiff.binary.series import Series, lay_out
+from jdiff.binary.target import Position, Target
+from jdiff.errors import InputError
+from jdiff.report.progress import progress as progress_bar
+from jdiff.runtime.batches import in_turn, map_chunks
+from jdiff.runtime.precision import in_float64, is_staged, is_traced
+from jdiff.runtime.programs import QUICK_COMPILE, program
+from jdiff.runtime.sealed import call_apart
+
+MAX_ESS, MAX_VALUES = 100_000, 200_000_000
+
+
+def posterior(
+    model: Model,
+    y: ArrayLike,
+    trials: ArrayLike | None = None,
+    *,
+    offset: ArrayLike | None = None,
+    times: Any = None,
+    key: PRNGKeyArray | int | None = None,
+    min_ess: float = 400,
+    mass: float = 0.9,
+    progress: bool = True,
+) -> Posterior:
+    """Posterior means, intervals and the evidence, exact up to their Monte Carlo error.
+
+    It works under `jit`, `vmap` and `grad`, in the data and in every number of the model. Unlike
+    `fit` it keeps no draws, so thousands of series take little memory.
+
+    Args:
+        model: One model for all the series. Each gets its own parameters and default priors.
+        y: Counts or booleans, NaN where missing, of shape (time,) or (series, time). A DataFrame
+            has a column for each series.
+        trials: One number, one for each time, or one for each entry of `y`. 1 if left out.
+        offset: A known part of the predictor, shaped like `trials`.
+        times: Shared by all the series, as in `fit`. They cannot be traced.
+        key: A JAX key or an integer. Left out, a fresh seed is drawn.
+        min_ess: The effective number of draws to reach for each series.
+        mass: That of the intervals.
+        progress: Whether to show a bar in a terminal, for many series.
+
+    Example:
+        >>> def mean_sd(scale):
+        ...     model = Model(LocalLevel(sd=dist.HalfNormal(scale)))
+        ...     return posterior(model, y, key=0).parameters["level_sd"].mean
+        >>> jax.grad(mean_sd)(0.5)
+    """
+    if not (1 <= min_ess <= MAX_ESS and 0 < mass < 1):
+        raise InputError(f"min_ess must be from 1 to {MAX_ESS:,}, and mass between 0 and 1.")
+    if isinstance(model, Model):
+        model.check_aligned(y=y, trials=trials, offset=offset, times=times)
+    if times is None and hasattr(y, "iloc"):
+        times = y.index  # type: ignore[union-attr]
+    data = _by_series(y, trials, offset)
+    own: Any = key if is_traced(key) else Keys(key).own
+    settings = {"min_ess": float(min_ess), "mass": float(mass)}
+    if not (is_traced((own, model, data)) or is_staged()):
+        return _on_host(own, model, data, times, settings, progress)
+
+    def one(key: Array, *data: Array) -> Posterior:
+        labels = []
+
+        def compute(arguments: tuple) -> tuple[Numbers, Quality]:
+            series = lay_out(*arguments[1:], times)  # type: ignore[call-arg]
+            labels.append(_Labels.of(series))
+            return summarise(arguments[0], series.target, **settings)
+
+        found = call_apart(compute, (key, model, *data), jax.jacfwd)
+        return labels[0].result(*found)
+
+    if data[0].ndim == 1:
+        return one(own, *data)
+    return jax.vmap(one)(_keys(own, np.arange(len(data[0]))), *data)
+
+
+def _by_series(y: Any, trials: Any, offset: Any) -> tuple[Any, Any, Any]:
+    """The three arrays in one shape, checked where they are not traced."""
+    given = {
+        "y": y,
+        "trials": 1.0 if trials is None else trials,
+        "offset": 0.0 if offset is None else offset,
+    }
+    arrays = [
+        as_numbers(v, name).T if hasattr(v, "columns") else as_numbers(v, name)
+        for name, v in given.items()
+    ]
+    shape = arrays[0].shape
+    if len(shape) not in (1, 2) or not 0 < math.prod(shape) <= MAX_VALUES:
+        raise InputError(
+            f"y must be (time,) or (series, time), with up to {MAX_VALUES:,} values, not {shape}."
+        )
+    for name, array in zip(given, arrays, strict=True):
+        if array.shape not in ((), shape[-1:], shape, (*shape[:-1], 1)):
+            raise InputError(f"{name} has shape {array.shape}, but y has {shape}.")
+    y, counts, offset = ((jnp if is_traced(a) else np).broadcast_to(a, shape) for a in arrays)
+    if not is_traced(arrays):
+        for number, row in enumerate(zip(*map(np.atleast_2d, (y, counts, offset)), strict=True)):
+            try:
+                observe(row[0], None if trials is None else row[1], row[2])
+            except InputError as error:
+                raise InputError(f"Series {number}: " * (y.ndim - 1) + str(error)) from None
+    return y, counts, offset
+
+
+@dataclass(frozen=True, eq=False)
+class _Labels:
+    """Which columns are the rows' probabilities, and the shapes and names of the constants."""
+
+    rows: np.ndarray
+    first_constant: int
+    shapes: dict[str, tuple[int, ...]]
+    names: dict[str, tuple[str, ...]]
+
+    @classmethod
+    def of(cls, series: Series) -> "_Labels":
+        target = series.target
+        shapes = {name: each.shape for name, each in _constants.eval_shape(target).items()}
+        starts = target.data.steps * np.arange(len(probability_names(target)) + 1)
+        return cls(
+            series.timeline.places + starts[:-1, None],
+            int(starts[-1]),
+            shapes,
+            target.model.labels(),
+        )
+
+    def result(self, numbers: Numbers, quality: Quality) -> Posterior:
+        whole = Summary(
+            numbers.mean, numbers.interval[..., 0, :], numbers.interval[..., 1, :], numbers.sd
+        )
+        vectors, entries, start = {}, [], self.first_constant
+        for name, shape in sorted(self.shapes.items()):
+            columns = np.arange(start, start + math.prod(shape)).reshape(shape)
+            vectors[name], start = _columns(whole, columns), start + columns.size
+            entries += [(label, name, at) for label, at in entry_labels(name, shape, self.names)]
+        probabilities = _columns(whole, self.rows[0]), _columns(whole, self.rows[-1])
+        return Posterior(*probabilities, vectors, numbers.log_evidence, *quality, tuple(entries))
+
+
+def _columns(whole: Any, columns: np.ndarray) -> Summary:
+    return Summary(*(part[..., columns][()] for part in whole))
+
+
+@jax.jit
+def _constants(target: Target) -> dict[str, Array]:
+    parameters = jnp.zeros(target.parameter_count)
+    system = target.system(target.constrain(parameters)[0])
+    return target.report(Position(parameters, system.trajectory(jnp.zeros(system.noise_size))))[0]
+
+
+def _keys(key: PRNGKeyArray, numbers: Any) -> Array:
+    """Each series' key. The first has the key itself, so that it gets the same alone."""
+    words = jax.random.key_data(key)
+    own = jax.vmap(partial(jax.random.fold_in, key))(2**30 + numbers)
+    return jnp.where(numbers[:, None] == 0, words, jax.random.key_data(own))
+
+
+@in_float64
+def _on_host(
+    key: Any, model: Model, data: tuple, times: Any, settings: dict, progress: bool
+) -> Posterior:
+    rows = tuple(map(np.atleast_2d, data))
+    first = lay_out(model, *(array[0] for array in rows), times)  # type: ignore[call-arg]
+    total, size = len(rows[0]), chunk_size(first.target)
+    packed, shared, done = pack_priors(model), None if times is None else _Times(times), []
+
+    def work(indices: np.ndarray, count: int) -> Any:
+        if total == 1:
+            stacks = jax.tree.map(lambda a: np.stack([a] * size), (key, first.target))
+        else:
+            stacks = _lay_out_all(key, indices, packed, *(a[indices] for a in rows), times=shared)
+        found = _summarise_all(np.int64(count), *stacks, **settings)
+        found = jax.tree.map(lambda a: np.asarray(a)[:count], found)
+        done.append(count)
+        update(sum(done))
+        return found
+
+    with progress_bar("Fitting series", total, shown=progress and total > 1) as update:
+        found = jax.tree.map(lambda *parts: np.concatenate(parts), *map_chunks(work, total, size))
+    found = found if data[0].ndim == 2 else jax.tree.map(lambda a: a[0], found)
+    return _Labels.of(first).result(*found)
+
+
+@dataclass(frozen=True, eq=False)
+class _Times:
+    """Times as a static argument."""
+
+    labels: Any
+
+
+@partial(program, static_argnames=("times",), compiler_options=QUICK_COMPILE)
+def _lay_out_all(
+    key: Array, numbers: Array, model: Any, *data: Array, times: _Times | None
+) -> tuple[Array, Target]:
+    def one(y: Array, trials: Array, offset: Array) -> Target:
+        return lay_out(unpack_priors(model), y, trials, offset, times and times.labels).target
+
+    return _keys(key, numbers), jax.vmap(one)(*data)
+
+
+_summarise_all = in_turn(summarise, ("min_ess", "mass"))
