@@ -65,9 +65,13 @@ def _differentiable(
             slopes, (numbers, rest) = jacobian(numbers_and_all, has_aux=True)(moving)
             return (numbers, slopes), rest
 
-        def change(_: Any, slopes: Any) -> Any:
+        def change(number: Any, slopes: Any) -> Any:
+            # In the tangents' precision, since this is transposed under the caller's setting.
             pairs = map(jax.tree.leaves, (slopes, eqx.filter(tangents[0], moves)))
-            return sum(jnp.tensordot(s, t, jnp.ndim(t)) for s, t in zip(*pairs, strict=True))
+            terms = (
+                jnp.tensordot(s.astype(t.dtype), t, t.ndim) for s, t in zip(*pairs, strict=True)
+            )
+            return jnp.asarray(sum(terms), number.dtype)
 
         (numbers, slopes), rest = _differentiable(with_slopes, jacobian, sealed)(*primals)
         changes = jax.tree.map(change, numbers, slopes)

@@ -59,7 +59,7 @@ def test_nuts_samples_the_users_own_parameter_beside_it():
     def model(y):
         # The offset and the level's start add up to the usual N(0, 2²).
         shift = numpyro.sample("shift", dist.Normal(0, 1))
-        Model(LocalLevel(start=dist.Normal(0, 3**0.5)))(y, 3, offset=shift)
+        Model(LocalLevel(dist.HalfNormal(0.5), dist.Normal(0, 3**0.5)))(y, 3, offset=shift)
 
     kernel = Gibbs([(NUTS(model), ["shift"]), (BinaryGibbs(model), None)])
     mcmc = MCMC(kernel, num_warmup=300, num_samples=8000, progress_bar=False)
