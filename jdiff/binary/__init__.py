@@ -12,6 +12,7 @@ from jdiff.binary.components import (
     Seasonal,
     SmoothTrend,
 )
+from jdiff.binary.dispersion import choose_overdispersion
 from jdiff.binary.distributions import HalfStudentT, TanhNormal
 from jdiff.binary.evidence import log_evidence
 from jdiff.binary.filtering import Predictions, predict_one_step
@@ -33,9 +34,8 @@ from jdiff.binary.posteriors import posterior
 from jdiff.binary.ranking import Ranking, rank
 from jdiff.binary.results.batch import Fits
 from jdiff.binary.results.evidence import Evidence
-from jdiff.binary.results.fit import Fit
+from jdiff.binary.results.fit import Fit, load
 from jdiff.binary.results.posterior import Posterior
-from jdiff.binary.results.storage import load
 from jdiff.binary.sensitivity.maximum import maximise_evidence
 from jdiff.binary.simulation import Simulation, simulate
 from jdiff.statespace.system import make_system
@@ -70,6 +70,7 @@ __all__ = [
     "TanhNormal",
     "VarianceGamma",
     "blocks",
+    "choose_overdispersion",
     "fit",
     "fit_many",
     "link_named",

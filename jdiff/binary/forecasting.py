@@ -13,7 +13,7 @@ from jdiff.binary.composition import AbstractModel
 from jdiff.binary.keys import Keys
 from jdiff.binary.observations import checked_trials, observe
 from jdiff.binary.priors import Values
-from jdiff.binary.results.summaries import DEFAULT_MASS, Band, band
+from jdiff.binary.results.summaries import DEFAULT_MASS, Band, band, band_columns
 from jdiff.binary.sampling.store import Draws
 from jdiff.binary.series import Series
 from jdiff.binary.target import Target
@@ -35,17 +35,32 @@ _DRAWS = 4096
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Forecast(Report):
-    """Draws of the future probabilities and counts, each of shape (draw, time)."""
+    """Draws of the future probabilities and counts, each of shape (draw, time).
+
+    Attributes:
+        underlying_draws: The probabilities without each time's noise, for a model that has any.
+    """
 
     time: Any
     trials: np.ndarray
     probability_draws: np.ndarray
     y_draws: np.ndarray
+    underlying_draws: np.ndarray | None = None
 
     @cached_property
     def probability(self) -> Band:
         """The probability of success, with its 90% interval."""
         return band(self.probability_draws[None])
+
+    @cached_property
+    def median(self) -> np.ndarray:
+        """The probability's median. Far ahead of a rare outcome, the mean is well above it."""
+        return np.median(self.probability_draws, 0)
+
+    @cached_property
+    def underlying(self) -> Band | None:
+        """The probability without each time's noise, for a model that has any."""
+        return None if self.underlying_draws is None else band(self.underlying_draws[None])
 
     @cached_property
     def y(self) -> Band:
@@ -54,25 +69,52 @@ class Forecast(Report):
         ends = np.quantile(self.y_draws, tails, axis=0, method="inverted_cdf")
         return Band(self.trials * self.probability.mean, *ends)
 
+    @cached_property
+    def y_median(self) -> np.ndarray:
+        """The median count."""
+        return np.quantile(self.y_draws, 0.5, axis=0, method="inverted_cdf")
+
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
 
         names = ["probability", "lower", "upper", "trials", "y", "y_lower", "y_upper"]
         columns = dict(zip(names, (*self.probability, self.trials, *self.y), strict=True))
+        columns |= {"median": self.median, "y_median": self.y_median}
+        columns |= band_columns("underlying", self.underlying)
         return pd.DataFrame(columns, index=pd.Index(self.time, name="time"))
 
     def plot(self) -> "Figure":
         from jdiff.report.figures.probability import panels_figure
 
-        return panels_figure({"Forecast": (self.time, self.probability)})
+        curves = {"Forecast": self.probability, "Without each time's noise": self.underlying}
+        return panels_figure({name: (self.time, x) for name, x in curves.items() if x})
 
     def blocks(self) -> list[str | Table]:
-        header = ["time", "probability", "5%", "95%"]
-        columns = [list(map(describe_time, self.time)), *self.probability]
+        mean, lower, upper = self.probability
+        chances = {"probability": mean, "median": self.median, "5%": lower, "95%": upper}
+        if self.underlying is not None:
+            chances["underlying"] = self.underlying.mean
+        header = ["time", *chances]
+        columns = [list(map(describe_time, self.time)), *_readable(list(chances.values()))]
         if np.any(self.trials != 1):
-            header += ["trials", "count", "5%", "95%"]
-            columns += [self.trials.astype(int), *self.y]
+            header += ["trials", "count", "median", "5%", "95%"]
+            decimals = int(np.clip(2 - np.floor(np.log10(self.y.mean.max() + 1e-300)), 0, 6))
+            counts = self.trials, self.y.mean, self.y_median, self.y.lower, self.y.upper
+            columns += [[f"{x:,.{decimals * (c is self.y.mean)}f}" for x in c] for c in counts]
         return [Table(header, list(zip(*columns, strict=True)), "Forecast", max_rows=20)]
+
+
+def _readable(columns: list[np.ndarray]) -> list[list[str]]:
+    """Probabilities to the decimals that the first column needs, and never as 0 or 1."""
+    rarest = np.minimum(columns[0], 1 - columns[0]).min()
+    decimals = int(np.clip(2 - np.floor(np.log10(rarest + 1e-300)), 3, 12))
+    least = 10.0**-decimals
+
+    def cell(value: float) -> str:
+        sign = "<" if value < least / 2 else ">" if value > 1 - least / 2 else ""
+        return f"{sign}{np.clip(value, least, 1 - least):.{decimals}f}"
+
+    return [list(map(cell, column)) for column in columns]
 
 
 def check_horizon(steps: Any) -> None:
@@ -109,11 +151,11 @@ def forecast(
         lambda a: a.reshape(pooled, *a.shape[2:])[chosen], (values, draws.start, draws.last_state)
     )
     start[:, : last_state.shape[1]] = last_state
-    probability = np.asarray(
+    probability, underlying = jax.device_get(
         _run_forward(keys(_DRAWS), target, values, start, last_step=series.steps - 1)
     )
     counts = keys.generator.binomial(trials.astype(np.int64), probability)
-    return Forecast(time, trials, probability, counts)
+    return Forecast(time, trials, probability, counts, underlying)
 
 
 def _continued(series: Series, steps: int, x: Any) -> AbstractModel:
@@ -144,11 +186,18 @@ def _continued(series: Series, steps: int, x: Any) -> AbstractModel:
 @partial(program, static_argnames=("last_step",))
 def _run_forward(
     keys: Array, target: Target, values: Values, start: Array, last_step: int
-) -> Array:
-    def one(draw: tuple[Array, Values, Array]) -> Array:
+) -> tuple[Array, Array | None]:
+    model, rows = target.model, range(last_step, last_step + 1 + target.data.steps)
+
+    def one(draw: tuple[Array, Values, Array]) -> tuple[Array, Array | None]:
         key, values, start = draw
-        system = target.model.system(values, range(last_step, last_step + 1 + target.data.steps))
-        predictor = system.continued(start, standard_normal(key, (system.noise_size,))).predictor
-        return target.link(values).cdf(predictor[1:] + target.data.offset)
+        system, link = model.system(values, rows), target.link(values)
+        trajectory = system.continued(start, standard_normal(key, (system.noise_size,)))
+        predictor = trajectory.predictor[1:] + target.data.offset
+        if not model.noise_names():
+            return link.cdf(predictor), None
+        _, paths = model.report(values, trajectory, rows)
+        noise = sum(paths[name][1:] for name in model.noise_names())
+        return link.cdf(predictor), link.cdf(predictor - noise)
 
     return jax.lax.map(one, (keys, values, start), batch_size=64)

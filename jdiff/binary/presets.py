@@ -10,6 +10,7 @@ from jdiff.binary.components import (
     AbstractComponent,
     LocalLevel,
     LocalLinearTrend,
+    Overdispersion,
     Regression,
     Seasonal,
     SmoothTrend,
@@ -57,6 +58,7 @@ def preset_model(
     x: np.ndarray | None = None,
     x_names: Sequence[str] = (),
     varying: bool = False,
+    overdispersion: bool = False,
     **trend_parameters: Any,
 ) -> Model:
     """A trend, seasonal patterns and covariates. "ar1" and "none" get an intercept too."""
@@ -73,4 +75,6 @@ def preset_model(
         columns = {label: np.ones(rows)} | columns
     if columns:
         parts.append(Regression(np.column_stack(list(columns.values())), names=list(columns)))
+    if overdispersion:
+        parts.append(Overdispersion())
     return Model(Sum(tuple(parts)), link)

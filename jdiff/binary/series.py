@@ -62,6 +62,10 @@ class Series:
         """About how many numbers one draw's paths hold."""
         return self.target.data.steps * len(self.target.model.components)
 
+    def with_model(self, model: Model) -> "Series":
+        """The same rows, times and padding under another model."""
+        return lay_out(model, *self.rows[1:], self.target.data.steps, self.timeline.step)
+
 
 def lay_out(
     model: Model,

@@ -7,7 +7,7 @@ import typer
 
 from jdiff.cli.flags import By, File, Json, Time, option, switch, with_read_options
 from jdiff.cli.sensitivity import Bound, Sensitivity, parse_bounds
-from jdiff.errors import InputError
+from jdiff.errors import InputError, quoted
 from jdiff.runtime.settings import configure_jax
 from jdiff.tables import ReadOptions
 
@@ -49,6 +49,14 @@ def fit(
     ] = None,
     drifting: Annotated[bool, switch("--drifting", "Let the seasonal pattern change.")] = False,
     varying: Annotated[bool, switch("--varying", "Let the covariates' effects change.")] = False,
+    overdispersion: Annotated[
+        str,
+        option(
+            "--overdispersion",
+            "auto|yes|no",
+            "Give each row's count noise of its own; by default, if the evidence is clear.",
+        ),
+    ] = "auto",
     forecast: Annotated[
         int | None,
         option(
@@ -59,6 +67,12 @@ def fit(
         ),
     ] = None,
     evidence: Annotated[bool, switch("--evidence", "Give the log marginal likelihood.")] = False,
+    b: Annotated[
+        float | None,
+        option(
+            "--b", "FRACTION", "Rank links by fractional Bayes factors, training on this share."
+        ),
+    ] = None,
     one_step: Annotated[
         bool, switch("--one-step", "Give filtered and one-step-ahead probabilities, with scores.")
     ] = False,
@@ -92,9 +106,12 @@ def fit(
         ("--drifting", drifting, "--seasonal", seasonal),
         ("--harmonics", harmonics, "--seasonal", seasonal),
         ("--bound", bound, "two --link flags, which make a verdict", len(set(link or ())) > 1),
+        ("--b", b is not None, "two --link flags", len(set(link or ())) > 1),
     ]:
         if used and not given:
             raise InputError(f"{flag} needs {needed}.")
+    if overdispersion not in ("auto", "yes", "no"):
+        raise InputError(f"--overdispersion takes auto, yes or no, not {quoted(overdispersion)}.")
     if by and len(link or ()) > 1:
         raise InputError("Give one --link with --by.")
     bounds = parse_bounds(bound)
@@ -141,6 +158,8 @@ def fit(
         one_step,
         sensitivity or bounds is not None,
         bounds,
+        overdispersion,
+        b,
     )
     if out is not None:
         fit_files.prepare(out, job, file)

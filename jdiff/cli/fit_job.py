@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jdiff import binary
+from jdiff.binary.dispersion import OverdispersionChoice, with_noise
 from jdiff.binary.forecasting import check_horizon
 from jdiff.binary.presets import link_from_text, preset_model, takes_nu
 from jdiff.binary.sensitivity.posterior import FitSensitivity
@@ -24,6 +25,7 @@ class Analysis(NamedTuple):
     evidence: binary.Evidence | None
     predictions: binary.Predictions | None
     sensitivity: FitSensitivity | None
+    choice: OverdispersionChoice | None
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,13 @@ class Outcome:
             each.fit.converged and (each.evidence is None or each.evidence.reliable)
             for each in self.analyses.values()
         )
+
+    @property
+    def warns(self) -> bool:
+        """Whether the printed result starts with a warning."""
+        if not self.converged or isinstance(self.overview, binary.Fits):
+            return not self.converged
+        return next(iter(self.analyses.values())).fit.checks.overdispersed
 
 
 def named_links(texts: list[str], nu: float | None) -> dict[str, binary.AbstractLink]:
@@ -64,6 +73,8 @@ class Job:
     one_step: bool
     sensitivity: bool
     bounds: dict[str, tuple[float, float]] | None
+    overdispersion: str
+    fraction: float | None
 
     def run(self) -> Outcome:
         if self.horizon is not None:
@@ -75,13 +86,15 @@ class Job:
         past = series.to_fit(with_future=not self.horizon)
         data, future = past.outcomes, self._future(series, past)
         models = {name: self._model(len(past.rows), past.x, x) for name, x in self.links.items()}
+        models, choices = self._with_noise(models, data)
         if len(models) == 1:
             ((name, model),) = models.items()
             fit = binary.fit(model, **data, key=self.seed, **self.settings)
-            return Outcome({name: self._analyse(name, fit, data, future)}, None)
-        ranking = binary.rank(models, **data, key=self.seed, **self.settings)
+            return Outcome({name: self._analyse(name, fit, data, future, choices[name])}, None)
+        fraction: Any = {} if self.fraction is None else {"b": self.fraction}
+        ranking = binary.rank(models, **data, key=self.seed, **fraction, **self.settings)
         analyses = {
-            name: self._analyse(name, entry.fit, data, future, entry.evidence)
+            name: self._analyse(name, entry.fit, data, future, choices[name], entry.evidence)
             for name, entry in ranking.entries.items()
         }
         verdict = ranking.sensitivity(self.bounds) if self.sensitivity else None
@@ -89,12 +102,17 @@ class Job:
 
     def _each_series(self) -> Outcome:
         ((link_name, link),) = self.links.items()
-        models, data, futures, failures = {}, {}, {}, {}
+        models: dict[str, binary.Model] = {}
+        choices: dict[str, OverdispersionChoice | None] = {}
+        data, futures, failures = {}, {}, {}
         for series in self.reading.series:
             try:
                 past = series.to_fit(with_future=not self.horizon)
                 futures[series.name] = self._future(series, past)
-                models[series.name] = self._model(len(past.rows), past.x, link)
+                model = {series.name: self._model(len(past.rows), past.x, link)}
+                model, choice = self._with_noise(model, past.outcomes)
+                models |= model
+                choices |= choice
                 data[series.name] = past.outcomes
             except InputError as error:
                 failures[series.name] = str(error)
@@ -108,13 +126,31 @@ class Job:
         if not fits:
             raise InputError(f"No series could be fitted. {names[0]}: {fits.status(names[0])}")
         analyses = {
-            name: self._analyse(link_name, fit, data[name], futures[name])
+            name: self._analyse(link_name, fit, data[name], futures[name], choices[name])
             for name, fit in fits.items()
         }
         return Outcome(analyses, fits)
 
     def _model(self, rows: int, x: Any, link: binary.AbstractLink) -> binary.Model:
         return preset_model(rows, link, x=x, x_names=self.reading.x_columns, **self.structure)
+
+    def _with_noise(
+        self, models: dict[str, binary.Model], data: dict[str, Any]
+    ) -> tuple[dict[str, binary.Model], dict[str, OverdispersionChoice | None]]:
+        """The models with or without overdispersion, all alike so that they can be ranked."""
+        choices: dict[str, OverdispersionChoice | None] = dict.fromkeys(models)
+        if self.overdispersion == "no":
+            return models, choices
+        counts = data["trials"] is not None and np.any(data["trials"] > 1)
+        if self.overdispersion == "yes" and not counts:
+            raise InputError(
+                "--overdispersion yes needs counts: with one trial a row, noise cannot be seen."
+            )
+        for name, model in models.items() if self.overdispersion == "auto" else ():
+            choices[name] = choice = binary.choose_overdispersion(model, **data)
+            if not choice.added:
+                return models, dict.fromkeys(models)
+        return {name: with_noise(model) for name, model in models.items()}, choices
 
     def _future(self, series: Series, past: Series) -> dict[str, Any]:
         """The covariates, trials and offset of the steps to forecast."""
@@ -145,6 +181,7 @@ class Job:
         fit: binary.Fit,
         data: dict[str, Any],
         future: dict[str, Any],
+        choice: OverdispersionChoice | None,
         evidence: binary.Evidence | None = None,
     ) -> Analysis:
         forecast = predictions = None
@@ -160,4 +197,4 @@ class Job:
         if self.one_step:
             predictions = binary.predict_one_step(fit.model, **data, key=self.seed)
         sensitivity = fit.sensitivity() if self.sensitivity else None
-        return Analysis(link, fit, forecast, evidence, predictions, sensitivity)
+        return Analysis(link, fit, forecast, evidence, predictions, sensitivity, choice)

@@ -13,17 +13,24 @@ def report(reading: Reading, outcome: Outcome, as_json: bool) -> None:
         note(reading.description)
         if not outcome.converged:
             note("NOT CONVERGED: do not rely on these numbers.")
+        elif outcome.warns:
+            note("THE COUNTS REJECT THIS MODEL: they vary more than the binomial allows.")
         print_json(_document(outcome))
     else:
         parts = _paragraphs(outcome)
-        # A failure to converge is the first thing that a result says.
-        parts.insert(0 if outcome.converged else len(parts), reading.description)
+        # A failure to converge, or a rejected model, is the first thing that a result says.
+        parts.insert(len(parts) if outcome.warns else 0, reading.description)
         show("\n\n".join(map(str, parts)))
 
 
 def _paragraphs(outcome: Outcome) -> list[Any]:
     overview, analyses = outcome.overview, outcome.analyses
     parts: list[Any] = [] if overview is None else [overview]
+    if isinstance(overview, Fits):
+        noisy = [name for name, analysis in analyses.items() if analysis.choice is not None]
+        parts += [f"Overdispersion is added for {', '.join(noisy)}."] * bool(noisy)
+    elif overview is not None and outcome.converged and outcome.warns:
+        parts.insert(0, "THE COUNTS REJECT THESE MODELS: they vary more than the binomial allows.")
     parts += [] if outcome.verdict is None else [outcome.verdict]
     for place, (name, analysis) in enumerate(analyses.items()):
         leads = place == 0 and not isinstance(overview, Fits)
@@ -34,7 +41,7 @@ def _paragraphs(outcome: Outcome) -> list[Any]:
             analysis.sensitivity if leads or isinstance(overview, Fits) else None,
         ]
         if leads:
-            parts.append(analysis.fit)
+            parts += [analysis.fit] + [analysis.choice] * (analysis.choice is not None)
         label = "" if overview is None else f"{name}: "
         parts += [f"{label}{extra}" for extra in extras if extra is not None]
     return parts
@@ -61,7 +68,7 @@ def _document(outcome: Outcome) -> Any:
 
 
 def _fields(analysis: Analysis) -> dict[str, Any]:
-    link, fit, forecast, evidence, predictions, sensitivity = analysis
+    link, fit, forecast, evidence, predictions, sensitivity, choice = analysis
     ess, r_hat = fit.run.convergence.worst()
     fields = {
         "converged": fit.converged,
@@ -71,6 +78,7 @@ def _fields(analysis: Analysis) -> dict[str, Any]:
         "time": fit.time,
         "probability": fit.probability._asdict(),
         "outliers": fit.outliers,
+        "checks": fit.checks.to_dict(),
         "sampler": {
             "blocks": fit.run.blocks,
             "chains": fit.run.draws.start.shape[0],
@@ -80,11 +88,18 @@ def _fields(analysis: Analysis) -> dict[str, Any]:
             "seed": fit.seed,
         },
     }
+    if fit.underlying is not None:
+        fields["underlying"] = fit.underlying._asdict()
+    if choice is not None:
+        fields["checks"]["log_bayes_factor_for_overdispersion"] = choice.log_bayes_factor
     if fit.nu_information is not None:
         fields["nu_information"] = fit.nu_information._asdict()
     if forecast is not None:
         fields["forecast"] = {"time": forecast.time, **forecast.probability._asdict()}
-        fields["forecast"] |= {"trials": forecast.trials, "y": forecast.y._asdict()}
+        fields["forecast"] |= {"median": forecast.median, "trials": forecast.trials}
+        fields["forecast"]["y"] = forecast.y._asdict() | {"median": forecast.y_median}
+        if forecast.underlying is not None:
+            fields["forecast"]["underlying"] = forecast.underlying._asdict()
     if evidence is not None:
         fields["log_evidence"] = evidence.value
         fields["log_evidence_standard_error"] = evidence.standard_error

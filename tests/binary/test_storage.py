@@ -53,7 +53,7 @@ def test_times_survive(times, tmp_path):
     assert loaded.time.equals(times)
     assert xr.load_datatree(tmp_path / "fit.nc")["posterior"].sizes["time"] == len(times)
     assert list(map(str, loaded.time)) == list(map(str, times))
-    assert loaded.series.grid.future(200).equals(series.grid.future(200))
+    assert loaded.series.timeline.future(200).equals(series.timeline.future(200))
 
 
 def test_an_unknown_zone_keeps_the_steps():

@@ -58,6 +58,20 @@ def test_a_folder_holds_one_fit_and_loses_nobody_elses_file(run, tmp_path):
     assert (out / "probability.csv").read_bytes() == before
 
 
+def test_overdispersion_is_added_when_the_evidence_is_clear(run):
+    random = np.random.default_rng(0)
+    table = {"y": random.binomial(900, random.beta(12, 28, 40)), "n": 900}
+    document = json.loads(run(table, "--forecast", 2, "--json")[1])
+    assert "Overdispersion" in document["model"]
+    assert document["checks"]["log_bayes_factor_for_overdispersion"] > 3
+    assert np.ptp(document["underlying"]["mean"]) < np.ptp(document["probability"]["mean"]) / 2
+    assert {"median", "underlying"} <= document["forecast"].keys()
+    assert "so overdispersion is added" in run(table)[1]
+    assert run(table, "--overdispersion", "no")[1].startswith("THE COUNTS REJECT")
+    assert "Overdispersion" in run({"y": Y, "n": 3}, "--overdispersion", "yes")[1]
+    assert "needs counts" in run({"y": Y % 2}, "--overdispersion", "yes")[2]
+
+
 def test_a_failure_to_converge_comes_first_and_exits_with_3(run):
     status, out, _ = run({"y": Y, "n": 3}, "--max-draws", 20)
     assert status == 3

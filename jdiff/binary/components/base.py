@@ -74,6 +74,10 @@ class AbstractComponent(Replaceable):
         """A start whose prior the user has not chosen, and the change that adds 1 to every row."""
         return {}
 
+    def level(self) -> Parameter | None:
+        """The prior of the first level, if this part is a trend."""
+        return None
+
     def covariates(self) -> Float[ArrayLike, "row covariate"] | None:
         """The part's own data, if it has a row of them for each outcome."""
         return None

@@ -61,6 +61,9 @@ class LocalLevel(AbstractComponent):
             start=or_default(self.start, normal(0.0, START_SD)),
         )
 
+    def level(self) -> Parameter | None:
+        return self.start
+
     def free_level(self) -> dict[str, ArrayLike]:
         return {"level_start": 1.0} if self.start is None else {}
 
@@ -88,6 +91,9 @@ class AbstractTrend(AbstractComponent):
     def __check_init__(self) -> None:
         check_parameter("start", self.start)
         check_parameter("start_slope", self.start_slope)
+
+    def level(self) -> Parameter | None:
+        return self.start
 
     def free_level(self) -> dict[str, ArrayLike]:
         return {"trend_start": 1.0} if self.start is None else {}

@@ -1,17 +1,13 @@
 """A fit in ArviZ's layout."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import xarray as xr
 
+from jdiff.binary.results.record import FitRecord
 from jdiff.runtime.version import VERSION
 
-if TYPE_CHECKING:
-    from jdiff.binary.results.fit import Fit
 
-
-def to_datatree(fit: "Fit") -> xr.DataTree:
+def to_datatree(fit: FitRecord) -> xr.DataTree:
     """The groups `posterior`, `log_likelihood`, `observed_data` and `constant_data`.
 
     Missing times are left out of the likelihood and the observations, since LOO cannot use them.
@@ -34,7 +30,9 @@ def to_datatree(fit: "Fit") -> xr.DataTree:
     )
 
 
-def labelled(fit: "Fit", draws: dict[str, np.ndarray], *leading: str) -> dict[str, xr.DataArray]:
+def labelled(
+    fit: FitRecord, draws: dict[str, np.ndarray], *leading: str
+) -> dict[str, xr.DataArray]:
     """Draws as arrays whose every axis has a name. `leading` follow the chain and the draw."""
     covariate_sets = list(dict.fromkeys(fit.labels.values()))
 

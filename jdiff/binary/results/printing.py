@@ -1,27 +1,24 @@
 """A fit in words and tables."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from jdiff.binary.results.record import FitRecord
 from jdiff.binary.sampling.convergence import R_HAT_LIMIT
 from jdiff.errors import counted
 from jdiff.report import Table
 from jdiff.timeaxis import describe_time
 
-if TYPE_CHECKING:
-    from jdiff.binary.results.fit import Fit
-
 _TIMES_SHOWN = 6
 
 
-def describe(fit: "Fit") -> list[str | Table]:
-    """The printed summary. A failure to converge comes first."""
-    blocks: list = [_warning(fit), _data(fit), _probabilities(fit), _parameters(fit)]
-    return [block for block in [*blocks, _tails(fit), _sampling(fit)] if block]
+def describe(fit: FitRecord) -> list[str | Table]:
+    """The printed summary. A failure to converge comes first, and then a rejected model."""
+    blocks: list = [_warning(fit), fit.checks.warning(), _data(fit), _probabilities(fit)]
+    blocks += [_parameters(fit), fit.checks.sentences(), _tails(fit), _sampling(fit)]
+    return [block for block in blocks if block]
 
 
-def _warning(fit: "Fit") -> str:
+def _warning(fit: FitRecord) -> str:
     if fit.converged:
         return ""
     convergence = fit.run.convergence
@@ -38,7 +35,7 @@ def _warning(fit: "Fit") -> str:
     )
 
 
-def _data(fit: "Fit") -> str:
+def _data(fit: FitRecord) -> str:
     trials = fit.data.trials
     missing = int(np.sum(trials == 0))
     step = "" if fit.step == "1" else f", {fit.step} apart"
@@ -49,18 +46,24 @@ def _data(fit: "Fit") -> str:
     )
 
 
-def _probabilities(fit: "Fit") -> Table:
-    mean, lower, upper = fit.probability
+def _probabilities(fit: FitRecord) -> Table:
+    mean, lower, upper = fit.underlying or fit.probability
     notes = dict.fromkeys(np.linspace(0, len(mean) - 1, _TIMES_SHOWN).astype(int), "")
     notes |= {mean.argmin(): "lowest", mean.argmax(): "highest"}
     rows = [
         [describe_time(fit.time[at]), mean[at], lower[at], upper[at], note]
         for at, note in sorted(notes.items())
     ]
-    return Table(["time", "mean", "5%", "95%", ""], rows, "Probability of success")
+    title = "Probability of success"
+    if fit.underlying is not None:
+        noise = np.sqrt(np.mean((fit.probability.mean - mean) ** 2))
+        title = (
+            f"Underlying probability of success, without each time's noise of about ±{noise:.2g}"
+        )
+    return Table(["time", "mean", "5%", "95%", ""], rows, title)
 
 
-def _parameters(fit: "Fit") -> Table | None:
+def _parameters(fit: FitRecord) -> Table | None:
     rows = [
         [name, *estimate[:4], f"{estimate.ess:.0f}", f"{estimate.r_hat:.3f}"]
         for name, estimate in fit.parameters.items()
@@ -69,7 +72,7 @@ def _parameters(fit: "Fit") -> Table | None:
     return Table(header, rows, "Parameters, on the link's scale", max_rows=200) if rows else None
 
 
-def _tails(fit: "Fit") -> str:
+def _tails(fit: FitRecord) -> str:
     lines = []
     if information := fit.nu_information:
         bits = information.bits
@@ -82,12 +85,12 @@ def _tails(fit: "Fit") -> str:
         first = ", ".join(describe_time(time) for time in outliers[:_TIMES_SHOWN])
         more = ", ..." if len(outliers) > _TIMES_SHOWN else "."
         lines.append(
-            f"The link discounts an outcome at {counted(len(outliers), 'time')}: {first}{more}"
+            f"Surprising given the rest, at {counted(len(outliers), 'time')}: {first}{more}"
         )
     return "\n".join(lines)
 
 
-def _sampling(fit: "Fit") -> str:
+def _sampling(fit: FitRecord) -> str:
     run = fit.run
     chains, draws = run.draws.start.shape[:2]
     ess, r_hat = run.convergence.worst()

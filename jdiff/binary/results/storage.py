@@ -7,36 +7,41 @@ import warnings
 from contextlib import suppress
 from datetime import timedelta, timezone, tzinfo
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from jdiff.binary.model import Model
 from jdiff.binary.observations import Observations
-from jdiff.binary.results.fit import Fit
+from jdiff.binary.results.checks import Checks, Residuals
+from jdiff.binary.results.migration import with_format_1_defaults
 from jdiff.binary.results.model_text import model_from_text, model_to_text
+from jdiff.binary.results.record import FitRecord
 from jdiff.binary.results.tails import TailInformation
 from jdiff.binary.sampling.convergence import Convergence
 from jdiff.binary.sampling.diagnostics import Diagnostics
 from jdiff.binary.sampling.run import Run
 from jdiff.binary.sampling.store import Draws
 from jdiff.binary.series import lay_out
+from jdiff.binary.timeline import timeline_of
 from jdiff.errors import InputError
 from jdiff.runtime.atomic import write_netcdf
 from jdiff.runtime.precision import in_float64
 from jdiff.timeaxis import regular_grid
 
-FORMAT_VERSION = 1
+# Format 2 has other default priors, and holds the checks.
+FORMAT_VERSION = 2
+Record = TypeVar("Record", bound=FitRecord)
 
 
-def save(fit: Fit, path: Path) -> None:
+def save(fit: FitRecord, path: Path) -> None:
     """Write the file whole or not at all."""
     import xarray as xr
 
-    from jdiff.binary.results.datatree import labelled
+    from jdiff.binary.results.datatree import labelled, to_datatree
 
     run, rows = fit.run, fit.series.rows
-    tree = fit.to_datatree().map_over_datasets(_with_plain_times)
+    tree = to_datatree(fit).map_over_datasets(_with_plain_times)
     tree["jdiff/constants"] = xr.Dataset(labelled(fit, run.draws.constants))
     row_ticks, time_kind = _encode_times(rows.times)
     tree["jdiff/details"] = xr.Dataset(
@@ -46,6 +51,7 @@ def save(fit: Fit, path: Path) -> None:
             "ticks": ("time", _encode_times(fit.time)[0]),
             "successes": ("time", fit.data.successes),
             "outlier_weight": ("time", fit.outlier_weight),
+            "surprise": ("time", fit.surprise),
             "diagnostics": (("diagnostic", "time"), np.array(run.convergence.probability)),
             "row_ticks": ("row", row_ticks),
             "rows": (("column", "row"), np.array([rows.y, rows.trials, rows.offset])),
@@ -60,19 +66,16 @@ def save(fit: Fit, path: Path) -> None:
         "fit": [fit.seed, fit.title, fit.contribution_names, fit.labels],
         "nu_information": fit.nu_information,
         "complete": run.convergence.complete,
+        "checks": fit.checks,
     }
     tree.attrs = {"jdiff_fit_format": FORMAT_VERSION, "jdiff": json.dumps(about)}
     write_netcdf(path, tree)
 
 
 @in_float64
-def load(path: str | Path, model: Model | None = None) -> Fit:
-    """Read what `Fit.save` wrote.
-
-    Code is never stored. If the model had the user's own functions or classes, give it again as
-    `model` to forecast from the fit; everything else works without it.
-    """
-    tree = _read(Path(path))
+def read(kind: type[Record], path: Path, model: Model | None) -> Record:
+    """What `save` wrote, or an earlier format, as a `kind` of record."""
+    tree = _read(path)
     about, details = json.loads(tree.attrs["jdiff"]), tree["jdiff/details"]
     stride, blocks, warmup, min_ess = about["run"]
     seed, title, names, labels = about["fit"]
@@ -90,6 +93,8 @@ def load(path: str | Path, model: Model | None = None) -> Fit:
     if model is not None or text:
         times = _decode_times(row_ticks, time_kind)
         y, trials, offset = details["rows"].values
+        if model is not None and tree.attrs["jdiff_fit_format"] == 1:
+            model = with_format_1_defaults(model, len(timeline_of(times, about["step"]).row_at))
         series = lay_out(
             model or model_from_text(text), y, trials, offset, times, step=about["step"]
         )
@@ -99,7 +104,7 @@ def load(path: str | Path, model: Model | None = None) -> Fit:
     data = Observations(successes, fixed["trials"].values - successes, fixed["offset"].values)
     time = _decode_times(details["ticks"].values, time_kind)
     labels = {name: tuple(entries) for name, entries in labels.items()}
-    fit = Fit(time, about["step"], data, run, seed, title, tuple(names), labels, series)
+    fit = kind(time, about["step"], data, run, seed, title, tuple(names), labels, series)
 
     log_likelihood = observed = tree["log_likelihood"]["y"].values
     if not data.trials.all():
@@ -111,6 +116,10 @@ def load(path: str | Path, model: Model | None = None) -> Fit:
         outlier_weight=details["outlier_weight"].values,
         nu_information=tails and TailInformation(tuple(tails[0]), tuple(tails[1]), tails[2]),
     )
+    if "checks" in about:
+        *factors, residuals = about["checks"]
+        checks = Checks._make([*factors, Residuals(*residuals)])
+        vars(fit).update(checks=checks, surprise=details["surprise"].values)
     return fit
 
 

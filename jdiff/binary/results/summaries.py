@@ -58,3 +58,8 @@ def band(draws: np.ndarray, mass: float = DEFAULT_MASS) -> Band:
 
     parts = map_on_threads(block, range(0, columns.shape[1], width))
     return Band(*np.concatenate(parts, 1).reshape(3, *draws.shape[2:]))
+
+
+def band_columns(name: str, curve: Band | None) -> dict[str, np.ndarray]:
+    """A band as a table's columns, and none for None."""
+    return dict(zip((name, f"{name}_lower", f"{name}_upper"), curve or (), strict=False))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from jdiff.binary.results.record import FitRecord
 from jdiff.binary.sensitivity.numbers import free_numbers, numbers_of, scales_of
 from jdiff.binary.sensitivity.scores import scores_of
 from jdiff.errors import InputError
@@ -17,8 +18,6 @@ from jdiff.timeaxis import describe_time
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from jdiff.binary.results.fit import Fit
 
 _VALUES_AT_ONCE = 2**21
 
@@ -39,7 +38,7 @@ class FitSensitivity(Report):
         evidence: The derivatives of the log evidence, though not its value.
     """
 
-    def __init__(self, fit: "Fit") -> None:
+    def __init__(self, fit: FitRecord) -> None:
         self._fit, numbers, scores = fit, numbers_of(fit.series.target), scores_of(fit)
         names = [name for name in free_numbers(numbers) if name in scores.names]
         if not names:

@@ -1,7 +1,7 @@
 """For each draw of a fit, how its log density and its probabilities follow each assumption."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +11,12 @@ from jaxtyping import Array
 from jdiff.binary.observations import Observations
 from jdiff.binary.priors import Values
 from jdiff.binary.results.pointwise import over_draws
+from jdiff.binary.results.record import FitRecord
 from jdiff.binary.sensitivity.numbers import numbers_of, with_numbers
 from jdiff.binary.target import Target
 from jdiff.runtime.precision import in_float64
 from jdiff.runtime.programs import program
 from jdiff.sensitivity.posterior import batched, edge_score
-
-if TYPE_CHECKING:
-    from jdiff.binary.results.fit import Fit
 
 
 class Scores(NamedTuple):
@@ -36,7 +34,7 @@ class Scores(NamedTuple):
 
 
 @in_float64
-def scores_of(fit: "Fit") -> Scores:
+def scores_of(fit: FitRecord) -> Scores:
     target, constants = fit.series.target, fit.kept_constants()
     model, numbers = target.model, numbers_of(target)
     at = np.array([number.value for number in numbers.values()])

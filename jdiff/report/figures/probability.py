@@ -29,8 +29,12 @@ def probability_figure(
     probability: Curve,
     contributions: Mapping[str, Curve],
     ahead: tuple[Any, Curve] | None = None,
+    underlying: Curve | None = None,
 ) -> Figure:
-    """Observed shares under a probability's mean and band, then a panel for each contribution."""
+    """Observed shares under a probability's mean and band, then a panel for each contribution.
+
+    An `underlying` curve takes the band, and the probability is a thin line around it.
+    """
     rows = 1 + len(contributions)
     figure, axes = new_figure(
         rows,
@@ -42,13 +46,17 @@ def probability_figure(
     top, x = axes[0, 0], plottable(time)
     dots = np.s_[:: math.ceil(len(x) / _MOST_DOTS)]
     top.plot(x[dots], shares[dots], ".", color=GREY, alpha=0.35, markersize=4, label="observed")
-    line_with_band(top, time, *probability, label="mean and 90% interval", color=COLORS[0])
+    if underlying is None:
+        line_with_band(top, time, *probability, label="mean and 90% interval", color=COLORS[0])
+    else:
+        top.plot(x, probability[0], color=GREY, linewidth=0.5, label="with noise")
+        line_with_band(top, time, *underlying, label="underlying, 90%", color=COLORS[0])
     if flagged.any():
-        top.plot(x[flagged], shares[flagged], "x", color=COLORS[1], label="discounted")
+        top.plot(x[flagged], shares[flagged], "x", color=COLORS[1], label="surprising")
     if ahead is not None:
         line_with_band(top, ahead[0], *ahead[1], label="forecast", color=COLORS[2])
     top.set(title=figure_label(title), ylabel="probability of success")
-    figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(loc="outside lower center", ncols=5, frameon=False)
     for panel, (name, curve) in zip(axes[1:, 0], contributions.items(), strict=True):
         line_with_band(panel, time, *curve)
         panel.set_ylabel(figure_label(name))
