@@ -13,7 +13,14 @@ from jdiff.binary.observations import Observations
 from jdiff.binary.results import pointwise
 from jdiff.binary.results.checks import RESIDUAL_DRAWS, Checks, residuals_of
 from jdiff.binary.results.movement import constant_log_evidence
-from jdiff.binary.results.summaries import DEFAULT_MASS, Band, Estimate, band, band_columns, entry_labels
+from jdiff.binary.results.summaries import (
+    DEFAULT_MASS,
+    Band,
+    Estimate,
+    band,
+    band_columns,
+    entry_labels,
+)
 from jdiff.binary.results.surprise import OUTLIER_SURPRISE, draw_count, surprise
 from jdiff.binary.results.tails import TailInformation, tail_information
 from jdiff.binary.rough_evidence import rough_log_evidence
@@ -172,7 +179,7 @@ class FitRecord:
     @cached_property
     def log_evidence(self) -> float:
         """The log marginal likelihood, to a few tenths. `binary.log_evidence` is more exact."""
-        evidence = getattr(self.run, "evidence", None)
+        evidence = self.run.evidence
         if evidence is None or not evidence.reliable:
             return rough_log_evidence(self.series.target)
         return float(evidence.value)
