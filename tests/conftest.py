@@ -3,7 +3,12 @@ from pathlib import Path
 
 import jax
 
+from tests import shapes
+
+shapes.install()
+
 # Each worker keeps to one core. XLA's threads are very slow when they must share cores.
+# tests/runtime/test_threads.py runs the threaded paths all the same.
 if "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "sched_setaffinity"):
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {cores[int(os.environ["PYTEST_XDIST_WORKER"][2:]) % len(cores)]})

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpyro
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -18,6 +19,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for number, code in enumerate(examples(page), 1):
+        if "NUTS, Gibbs" in code and not hasattr(numpyro.infer, "Gibbs"):
+            continue  # It came with NumPyro 0.22.
         exec(compile(code, f"{page.name}, example {number}", "exec"), namespace)
 
 

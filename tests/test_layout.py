@@ -2,8 +2,11 @@
 
 import ast
 import graphlib
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import jdiff
@@ -89,3 +92,36 @@ def test_no_files_import_each_other_in_a_circle():
 def test_every_public_name_is_there_after_a_plain_import():
     assert all(callable(x) or x.__all__ for x in map(jdiff.__getattr__, jdiff.__all__))
     assert "tables" in jdiff.__all__
+
+
+@pytest.mark.smoke
+def test_the_families_the_data_and_sweeps_need_no_optional_library():
+    script = """
+import sys
+lacking = "pydantic arviz arviz_base arviz_stats h5netcdf h5py platformdirs pooch openpyxl cftime"
+sys.modules |= dict.fromkeys(lacking.split())
+
+import importlib, pkgutil
+import jax, jdiff
+from jdiff.cli import configure_jax
+
+configure_jax()
+for part in (jdiff.binary, jdiff.diffusion, jdiff.datasets, jdiff.sensitivity):
+    for module in pkgutil.walk_packages(part.__path__, f"{part.__name__}."):
+        importlib.import_module(module.name)
+print(jdiff.compare(jdiff.datasets.nile(), plain=True))
+model = jdiff.binary.Model(jdiff.binary.LocalLevel())
+print(jdiff.fit(model, jdiff.datasets.seattle()["y"][:40], 4, key=0).to_frame())
+draw = lambda key, x: x * jax.random.normal(key)
+print(jdiff.sweep(draw, {"x": [1.0]}, replicates=9, reduce=jdiff.sweep.Mean(), progress=True))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "value_mean" in done.stdout
+
+
+def test_a_wrong_shape_is_caught_while_the_tests_run():
+    from jdiff.statespace.algebra import matrix_root
+
+    with pytest.raises(TypeError, match="Type-check error"):
+        matrix_root(np.ones((2, 3)))

@@ -5,7 +5,6 @@ from importlib.resources import files
 from pathlib import Path
 
 import pandas as pd
-from platformdirs import user_cache_path
 
 from jdiff.errors import InputError
 
@@ -65,7 +64,11 @@ def tokyo(folder: str | Path | None = None) -> pd.DataFrame:
     `Tokyo.txt` is downloaded once from the examples of R-INLA into `folder`, by default the
     user's cache folder, and its hash is checked. Offline, the error says where to put it.
     """
-    path = Path(folder or user_cache_path("jdiff", appauthor=False)) / "Tokyo.txt"
+    if not folder:
+        from platformdirs import user_cache_path
+
+        folder = user_cache_path("jdiff", appauthor=False)
+    path = Path(folder) / "Tokyo.txt"
     if not path.exists():
         _download_tokyo(path)
     # Pooch would overwrite a file that differs, and it may be the user's own.

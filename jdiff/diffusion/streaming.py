@@ -57,7 +57,7 @@ class StreamedPath:
         self,
         key: PRNGKeyArray,
         truth: Truth,
-        counts: Int[ArrayLike, " horizons"],
+        counts: Int[ArrayLike, " horizons"] | list[int],
         trainings: Collection[str] = (),
         w_alpha: ArrayLike = 0.0,
     ) -> None:

@@ -25,7 +25,7 @@ class Sites(NamedTuple):
     precision: Float[Array, " time"]
     shift: Float[Array, " time"]
 
-    def log_value(self, predictor: Float[Array, " time"]) -> Float[Array, " time"]:
+    def log_value(self, predictor: Float[Array, "*batch time"]) -> Float[Array, "*batch time"]:
         return predictor * (self.shift - 0.5 * self.precision * predictor)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
-from numpyro.infer import MCMC, NUTS, Gibbs
+from numpyro.infer import MCMC, NUTS
 
 from jdiff import InputError
 from jdiff.binary import BinaryGibbs, LocalLevel, Model, blocks
@@ -55,13 +55,14 @@ def test_runs_after_warmup_follow_their_key():
     assert not np.allclose(runs[0], runs[1])
 
 
+@pytest.mark.skipif(not hasattr(numpyro.infer, "Gibbs"), reason="Gibbs came with NumPyro 0.22")
 def test_nuts_samples_the_users_own_parameter_beside_it():
     def model(y):
         # The offset and the level's start add up to the usual N(0, 2²).
         shift = numpyro.sample("shift", dist.Normal(0, 1))
         Model(LocalLevel(dist.HalfNormal(0.5), dist.Normal(0, 3**0.5)))(y, 3, offset=shift)
 
-    kernel = Gibbs([(NUTS(model), ["shift"]), (BinaryGibbs(model), None)])
+    kernel = numpyro.infer.Gibbs([(NUTS(model), ["shift"]), (BinaryGibbs(model), None)])
     mcmc = MCMC(kernel, num_warmup=300, num_samples=8000, progress_bar=False)
     mcmc.run(jax.random.key(0), Y)
     draws, exact = mcmc.get_samples(group_by_chain=True), grid.solve(Y, 3)

@@ -41,11 +41,12 @@ def years(first, unit):
         years("2500", "ms"),
         pd.period_range("1400-01", periods=14, freq="M"),
         pd.to_timedelta(np.arange(14).astype("m8[s]") * 10**10),
-        *(DAYS.tz_localize(zone) for zone in ZONES),
+        *ZONES,
     ],
-    ids=lambda times: str(times.dtype),
+    ids=lambda times: str(getattr(times, "dtype", times)),
 )
 def test_times_survive(times, tmp_path):
+    times = times if isinstance(times, pd.Index) else DAYS.tz_localize(times)
     other = load(Path(__file__).parents[1] / "released" / "year_1500.nc")
     series = lay_out(*other.series.rows._replace(times=times))
     Fit.of(series, other.run, other.seed).save(tmp_path / "fit.nc")

@@ -21,7 +21,11 @@ def numbers_in(text):
 
 
 @pytest.mark.parametrize(
-    "name", ["covariates", "seasonal", "year_1500", "dateutil_zone", "named_offset"]
+    "name",
+    [
+        *(pytest.param(name, marks=pytest.mark.smoke) for name in ("covariates", "year_1500")),
+        *("seasonal", "dateutil_zone", "named_offset"),
+    ],
 )
 @pytest.mark.filterwarnings("ignore:The zone 'IST' is unknown")
 def test_a_released_fit_opens_whole(name, tmp_path):
