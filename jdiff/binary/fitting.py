@@ -15,7 +15,7 @@ from jdiff.binary.results.fit import Fit
 from jdiff.binary.sampling import batch
 from jdiff.binary.sampling.run import Progress, sample
 from jdiff.binary.sampling.settings import Sampler, Settings
-from jdiff.binary.series import Series, lay_out
+from jdiff.binary.series import Series, alike, lay_out
 from jdiff.errors import InputError
 from jdiff.report.progress import progress as progress_bar
 from jdiff.runtime.precision import in_float64, is_traced
@@ -122,14 +122,10 @@ def _fit_batches(
     laid_out: dict[Any, Series], settings: Settings, keys: dict[Any, Keys], done: Callable[[], None]
 ) -> dict[Any, Fit]:
     """The fits that converge among series whose targets are alike enough to share a program."""
-    groups: dict[Any, dict[Any, Series]] = {}
-    for name, series in laid_out.items():
-        leaves, structure = jax.tree.flatten(series.target)
-        if series.target.data.trials.any():
-            groups.setdefault((structure, *map(np.shape, leaves)), {})[name] = series
     fits = {}
-    for group in groups.values():
-        if batch.suits(members := list(group.values()), settings):
+    for group in alike({name: x for name, x in laid_out.items() if x.target.data.trials.any()}):
+        members = list(group.values())
+        if len(members) >= batch.LEAST_SERIES and batch.suits(members[0], settings):
             words = np.array([keys[name].own for name in group])
             runs = batch.sample_batch(members, settings, words, done)
             for (name, series), run in zip(group.items(), runs, strict=True):

@@ -1,6 +1,7 @@
 """`posterior`: from a model and arrays to summaries, for one series or thousands."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
+from jdiff.binary.approximation.coordinates import take
 from jdiff.binary.importance.summary import (
     Numbers,
     Quality,
@@ -22,8 +24,8 @@ from jdiff.binary.model import Model
 from jdiff.binary.observations import as_numbers, observe
 from jdiff.binary.packing import pack_priors, unpack_priors
 from jdiff.binary.results.posterior import Posterior, Summary
-from jdiff.binary.results.summaries import entry_labels
-from jdiff.binary.series import Series, lay_out
+from jdiff.binary.results.summaries import DEFAULT_MASS, entry_labels
+from jdiff.binary.series import Series, alike, lay_out
 from jdiff.binary.target import Position, Target
 from jdiff.errors import InputError
 from jdiff.report.progress import progress as progress_bar
@@ -33,6 +35,7 @@ from jdiff.runtime.programs import QUICK_COMPILE, program
 from jdiff.runtime.sealed import call_apart
 
 MAX_ESS, MAX_VALUES = 100_000, 200_000_000
+_KEY_STEP = np.array([0x9E3779B9, 0], np.uint32)
 
 
 def posterior(
@@ -44,7 +47,7 @@ def posterior(
     times: Any = None,
     key: PRNGKeyArray | int | None = None,
     min_ess: float = 400,
-    mass: float = 0.9,
+    mass: float = DEFAULT_MASS,
     progress: bool = True,
 ) -> Posterior:
     """Posterior means, intervals and the evidence, exact up to their Monte Carlo error.
@@ -95,7 +98,7 @@ def posterior(
 
     if data[0].ndim == 1:
         return one(own, *data)
-    return jax.vmap(one)(_keys(own, np.arange(len(data[0]))), *data)
+    return jax.vmap(one)(_keys(own, len(data[0])), *data)
 
 
 def _by_series(y: Any, trials: Any, offset: Any) -> tuple[Any, Any, Any]:
@@ -172,54 +175,45 @@ def _constants(target: Target) -> dict[str, Array]:
     return target.report(Position(parameters, system.trajectory(jnp.zeros(system.noise_size))))[0]
 
 
-def _keys(key: PRNGKeyArray, numbers: Any) -> Array:
+def _keys(key: Any, count: int) -> Any:
     """Each series' key. The first has the key itself, so that it gets the same alone."""
-    words = jax.random.key_data(key)
-    own = jax.vmap(partial(jax.random.fold_in, key))(2**30 + numbers)
-    return jnp.where(numbers[:, None] == 0, words, jax.random.key_data(own))
+    steps = np.outer(np.arange(count, dtype=np.uint32), _KEY_STEP)
+    return (jax.random.key_data(key) if is_traced(key) else key) + steps
 
 
 @in_float64
 def _on_host(
-    key: Any, model: Model, data: tuple, times: Any, settings: dict, progress: bool
+    key: Any, model: Model, data: tuple, times: Any, settings: dict[str, float], progress: bool
 ) -> Posterior:
-    rows = tuple(map(np.atleast_2d, data))
-    first = lay_out(model, *(array[0] for array in rows), times)  # type: ignore[call-arg]
-    total, size = len(rows[0]), chunk_size(first.target)
-    packed, shared, done = pack_priors(model), None if times is None else _Times(times), []
+    rows, done = tuple(map(np.atleast_2d, data)), []
+    first, keys = lay_out(model, *(a[0] for a in rows), times=times), _keys(key, len(rows[0]))
 
-    def work(indices: np.ndarray, count: int) -> Any:
-        if total == 1:
-            stacks = jax.tree.map(lambda a: np.stack([a] * size), (key, first.target))
-        else:
-            stacks = _lay_out_all(key, indices, packed, *(a[indices] for a in rows), times=shared)
-        found = _summarise_all(np.int64(count), *stacks, **settings)
-        found = jax.tree.map(lambda a: np.asarray(a)[:count], found)
-        done.append(count)
+    def work(indices: np.ndarray) -> tuple[Numbers, Quality]:
+        targets = [lay_out(model, *(a[at] for a in rows), times=times).target for at in indices]
+        found = _summarise_all(list(zip(keys[indices], targets, strict=True)), size, **settings)
+        done.append(len(indices))
         update(sum(done))
         return found
 
-    with progress_bar("Fitting series", total, shown=progress and total > 1) as update:
-        found = jax.tree.map(lambda *parts: np.concatenate(parts), *map_chunks(work, total, size))
-    found = found if data[0].ndim == 2 else jax.tree.map(lambda a: a[0], found)
-    return _Labels.of(first).result(*found)
+    size = chunk_size(first.target)
+    with progress_bar("Fitting series", len(keys), shown=progress and len(keys) > 1) as update:
+        chunks = map_chunks(work, len(keys), size)
+    found = jax.tree.map(lambda *parts: np.concatenate(parts), *chunks)
+    return _Labels.of(first).result(*(found if data[0].ndim == 2 else take(found, 0)))
 
 
-@dataclass(frozen=True, eq=False)
-class _Times:
-    """Times as a static argument."""
-
-    labels: Any
-
-
-@partial(program, static_argnames=("times",), compiler_options=QUICK_COMPILE)
-def _lay_out_all(
-    key: Array, numbers: Array, model: Any, *data: Array, times: _Times | None
-) -> tuple[Array, Target]:
-    def one(y: Array, trials: Array, offset: Array) -> Target:
-        return lay_out(unpack_priors(model), y, trials, offset, times and times.labels).target
-
-    return _keys(key, numbers), jax.vmap(one)(*data)
+@in_float64
+def posteriors_of(series: Sequence[Series], keys: np.ndarray, min_ess: float) -> list[Posterior]:
+    """`posterior` for series that are laid out, each with its own model and key, on one core."""
+    found = {}
+    for group in alike(dict(enumerate(series))):
+        places, size = list(group), chunk_size(series[min(group)].target)
+        for some in (places[first : first + size] for first in range(0, len(places), size)):
+            problems = [(keys[at], series[at].target) for at in some]
+            stacked = _summarise_all(problems, size, min_ess=float(min_ess), mass=DEFAULT_MASS)
+            for number, at in enumerate(some):
+                found[at] = _Labels.of(series[at]).result(*take(stacked, number))
+    return [found[at] for at in range(len(series))]
 
 
 _summarise_all = in_turn(summarise, ("min_ess", "mass"))

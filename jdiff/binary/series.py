@@ -1,7 +1,8 @@
 """A user's rows put in the order of time, and padded so that similar lengths share programs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ from jdiff.errors import InputError
 from jdiff.runtime.precision import is_traced
 from jdiff.timeaxis import as_times
 
+Name = TypeVar("Name")
 MAX_STATES = 200
 MAX_PASS_SIZE = 50_000_000
 # Steps times fixed coefficients. A fit holds a dozen copies of that matrix, and more on many cores.
@@ -127,6 +129,15 @@ def lay_out(
         _, states, shocks = system.noise_root.shape
         _check_size(steps, states, shocks, system.design.shape[-1])
     return Series(target, steps, shown, timeline.labels[shown], timeline, rows)
+
+
+def alike(named: Mapping[Name, Series]) -> list[dict[Name, Series]]:
+    """The series in groups, each of which can share a compiled program."""
+    groups: dict[Any, dict[Name, Series]] = {}
+    for name, series in named.items():
+        leaves, structure = jax.tree.flatten(series.target)
+        groups.setdefault((structure, *map(np.shape, leaves)), {})[name] = series
+    return list(groups.values())
 
 
 def _check_follows_time(model: Model) -> None:

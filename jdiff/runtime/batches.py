@@ -13,12 +13,12 @@ from jdiff.runtime.threads import map_on_threads, usable_cores
 
 
 def in_turn(function: Callable[..., Any], static_argnames: tuple[str, ...] = ()) -> Callable:
-    """A program of (count, *stacks) that applies `function` to the first `count` of the stacks.
+    """`solve(problems, size, **static)`, which stacks `function(*problem)` for up to `size` of them.
 
-    Unlike under `vmap`, an easy problem does not wait for a hard one.
+    One program serves any number. Unlike under `vmap`, an easy problem waits for no hard one.
     """
 
-    def chunk(count: Any, *stacks: Any, **static: Any) -> Any:
+    def chunk(count: Any, stacks: tuple, **static: Any) -> Any:
         def one(index: Any) -> Any:
             return function(*jax.tree.map(lambda stack: stack[index], stacks), **static)
 
@@ -26,16 +26,18 @@ def in_turn(function: Callable[..., Any], static_argnames: tuple[str, ...] = ())
         return loops.fill(one, 0, count, loops.tables_for(one, size))
 
     chunk.__module__, chunk.__qualname__ = function.__module__, function.__qualname__
-    return program(chunk, static_argnames, WIDE_VECTORS | ONE_THREAD)
+    compiled = program(chunk, static_argnames, WIDE_VECTORS | ONE_THREAD)
+
+    def solve(problems: list[tuple], size: int, **static: Any) -> Any:
+        count = len(problems)
+        stacks = jax.tree.map(lambda *leaves: np.stack(leaves + leaves[:1] * (size - count)), *problems)
+        found = compiled(np.int64(count), stacks, **static)
+        return jax.tree.map(lambda stack: np.asarray(stack)[:count], found)
+
+    return solve
 
 
-def map_chunks(work: Callable[[np.ndarray, int], Any], total: int, size: int) -> Sequence[Any]:
-    """`work(indices, count)` on every core. Of the `size` indices, the first `count` are new."""
-    count = min(size, -(-total // usable_cores()))
-
-    @in_float64
-    def chunk(first: int) -> Any:
-        indices = np.arange(first, first + size).clip(max=total - 1)
-        return work(indices, min(count, total - first))
-
-    return map_on_threads(chunk, range(0, total, count))
+def map_chunks(work: Callable[[np.ndarray], Any], total: int, size: int) -> list[Any]:
+    """`work(indices)` on every core, for runs of up to `size` of the `total` indices."""
+    size = min(size, -(-total // usable_cores()))
+    return map_on_threads(in_float64(work), np.split(np.arange(total), range(size, total, size)))

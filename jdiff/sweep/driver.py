@@ -23,7 +23,7 @@ from jdiff.runtime.version import VERSION
 from jdiff.sweep import executors, jaxprs, limits, planning
 from jdiff.sweep.axes import named_axes
 from jdiff.sweep.collector import Collector, own_dims
-from jdiff.sweep.evaluators import CompiledEvaluator, HostEvaluator
+from jdiff.sweep.evaluators import CompiledEvaluator, HostBatchEvaluator, HostEvaluator
 from jdiff.sweep.grid import Cells, Plan
 from jdiff.sweep.parts import ERROR, RAW, Parts
 from jdiff.sweep.reducers import AbstractReducer
@@ -55,6 +55,8 @@ class Sweep:
         attrs: Further attributes of the results.
         vectorize: False calls `function` from Python, once a cell, with Python values. Use it for
             code that JAX cannot trace. An exception then fails its own cell.
+        batch: Without `vectorize`, `key` is then a list of up to this many replicates' keys, and
+            `function` returns a list of their results.
         memory: The budget for the chunks that run at one time, in bytes or like "2GB".
         chunk_size: At most this many cells times replicates in one compiled call.
         devices: One JAX device for each worker. By default every GPU, or else every CPU core.
@@ -75,6 +77,7 @@ class Sweep:
         coords: Mapping[str, Any] | None = None,
         attrs: Mapping[str, Any] | None = None,
         vectorize: bool = True,
+        batch: int | None = None,
         memory: int | str = "1GB",
         chunk_size: int | None = None,
         devices: Sequence[Any] | None = None,
@@ -108,7 +111,11 @@ class Sweep:
             raise InputError("`reduce` needs replicates, and one each of Mean, Quantiles and Rate.")
         if clash := axes.keys() & {name for reducer in reducers for name in reducer.coordinates()}:
             raise InputError(f"The name {clash.pop()!r} is taken by a summary. Rename that axis.")
-        self._evaluator = (CompiledEvaluator if vectorize else HostEvaluator)(
+        if vectorize and batch is not None:
+            raise InputError("`batch` is for vectorize=False. Otherwise give `chunk_size`.")
+        self._batch = 1 if batch is None else _count("batch", batch, 1)
+        on_host = HostEvaluator if batch is None else HostBatchEvaluator
+        self._evaluator = (CompiledEvaluator if vectorize else on_host)(
             function, self.grid, reducers
         )
         if self._replicated and not self._evaluator.takes_key:
@@ -125,7 +132,7 @@ class Sweep:
         """How the sweep is cut into chunks, and the memory they need. This compiles it."""
         self._check_labels()  # Refuse now, and not after the work.
         if not isinstance(self._evaluator, CompiledEvaluator):
-            return planning.plan_for_host(self.grid)
+            return planning.plan_for_host(self.grid, self._batch)
         on_cpu = self._devices[0].platform == "cpu"
         with jax.default_device(self._devices[0]):
             return planning.plan_for_program(
@@ -136,7 +143,7 @@ class Sweep:
         """What a function that is not vectorised raises in the first cell, if anything."""
         if isinstance(self._evaluator, CompiledEvaluator):
             return ""
-        return self._evaluator(self.plan, self.plan.chunk(0))[ERROR][0].item()
+        return self._evaluator(self.plan, self.plan.chunk(0))[ERROR][0].item(0)
 
     def workers(self, plan: Plan) -> list[Any]:
         """The devices at work at one time: as many as the memory budget has room for."""

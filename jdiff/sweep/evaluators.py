@@ -20,6 +20,10 @@ from jdiff.sweep.parts import ERROR, FAILED, RAW, Parts, start, start_unmasked
 from jdiff.sweep.reducers import AbstractReducer, State
 
 
+# A call's outputs, or else its error.
+_Outcome = tuple[dict[str, np.ndarray], str]
+
+
 class AbstractEvaluator(ABC):
     """Computes chunks. It is pickled to a cluster's workers."""
 
@@ -170,6 +174,10 @@ class CompiledEvaluator(AbstractEvaluator):
 class HostEvaluator(AbstractEvaluator):
     """One Python call for each replicate of each cell. An exception fails that call alone."""
 
+    def _evaluate(self, arguments: dict[str, Any], keys: list[Callable]) -> Iterator[_Outcome]:
+        for key in keys:
+            yield _attempt(lambda key=key: self._call(arguments, key))
+
     def _batches(self, plan: Plan, chunk: Chunk) -> Iterator[Parts]:
         arguments: dict[str, Any] = {}
         identity = 0
@@ -180,16 +188,10 @@ class HostEvaluator(AbstractEvaluator):
             identity += 0 if identities is None else int(identities[cells.start])
 
         lone = (*[None] * len(plan.shape), ..., None)
-        for replicate in chunk.replicates:
-            words = self.grid.seed, np.uint64(identity % 2**64), np.int64(replicate)
-            outputs, error = {}, ""
-            try:
-                returned = self._call(arguments, functools.partial(_compiled_key, *words))
-                outputs = {name: np.asarray(v, np.float64)[lone] for name, v in returned.items()}
-            except (MemoryError, OSError):
-                raise  # The machine failed, not the cell: a later run should try it again.
-            except Exception as exception:
-                error = f"{type(exception).__name__}: {exception}"[:300]
+        key_of = functools.partial(_compiled_key, self.grid.seed, np.uint64(identity % 2**64))
+        keys = [functools.partial(key_of, np.int64(replicate)) for replicate in chunk.replicates]
+        for found, error in self._evaluate(arguments, keys):
+            outputs = {name: values[lone] for name, values in found.items()}
             parts = (
                 start(outputs, np.ones(1, bool), len(plan.shape), self.reducers) if outputs else {}
             )
@@ -199,6 +201,32 @@ class HostEvaluator(AbstractEvaluator):
             yield parts | {
                 slot: (mark[lone[:-1] if self.reducers else lone],) for slot, mark in marks.items()
             }
+
+
+class HostBatchEvaluator(HostEvaluator):
+    """One Python call for a cell's batch of replicates: a list of keys in, a list of results out."""
+
+    def _evaluate(self, arguments: dict[str, Any], keys: list[Callable]) -> Iterator[_Outcome]:
+        results: list[Any] = []
+
+        def result(number: int) -> dict[str, Any]:
+            if not results:
+                given = self.grid.constants | arguments | {"key": [key() for key in keys]}
+                results.extend(self.function(**given))
+            return _named(results[number])
+
+        first = _attempt(lambda: result(0))
+        for number in range(len(keys)):
+            yield _attempt(functools.partial(result, number)) if results else first
+
+
+def _attempt(call: Callable[[], dict[str, Any]]) -> _Outcome:
+    try:
+        return {name: np.asarray(values, np.float64) for name, values in call().items()}, ""
+    except (MemoryError, OSError):
+        raise  # The machine failed, not the cell: a later run should try it again.
+    except Exception as exception:
+        return {}, f"{type(exception).__name__}: {exception}"[:300]
 
 
 _compiled_key = jax.jit(cell_key)

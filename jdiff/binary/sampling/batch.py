@@ -31,12 +31,11 @@ LEAST_SERIES, MOST_STEPS, MOST_ESS = 32, 1024, 4000
 SURPLUS = 3
 
 
-def suits(series: Sequence[Series], settings: Settings) -> bool:
-    """Whether to batch these alike series. Any choice that is about chains asks for chains."""
+def suits(series: Series, settings: Settings) -> bool:
+    """Whether weighted runs can stand in for chains. Any choice that is about chains asks for chains."""
     of_chains = settings.draws, settings.warmup, settings.max_draws
     return (
-        len(series) >= LEAST_SERIES
-        and series[0].target.data.steps <= MOST_STEPS
+        series.target.data.steps <= MOST_STEPS
         and (settings.sampler, *of_chains) == ("auto", None, None, None)
         and settings.min_ess <= MOST_ESS
     )
@@ -49,19 +48,17 @@ def sample_batch(
     ess = SURPLUS * max(float(settings.min_ess), 400.0)
     shape = settings.chains, math.ceil(ess / settings.chains)
 
-    def work(indices: np.ndarray, count: int) -> list[Run]:
-        own = [(series[index].target, np.int64(series[index].steps - 1)) for index in indices]
-        stacks = jax.tree.map(lambda *leaves: np.stack(leaves), *own)
-        found = _resample_all(np.int64(count), keys[indices], *stacks, ess=ess, shape=shape)
-        found = jax.device_get(found)
-        runs = []
-        for at, index in enumerate(indices[:count]):
-            runs.append(_run(series[index], settings, *take(found, at)))
+    size = chunk_size(series[0].target)
+
+    def work(indices: np.ndarray) -> list[Run]:
+        problems = [(keys[at], series[at].target, np.int64(series[at].steps - 1)) for at in indices]
+        found, runs = _resample_all(problems, size, ess=ess, shape=shape), []
+        for number, at in enumerate(indices):
+            runs.append(_run(series[at], settings, *take(found, number)))
             done()
         return runs
 
-    chunks = map_chunks(work, len(series), chunk_size(series[0].target))
-    return [run for chunk in chunks for run in chunk]
+    return [run for chunk in map_chunks(work, len(series), size) for run in chunk]
 
 
 def _run(series: Series, settings: Settings, draws: Draws, ess: float, evidence: Evidence) -> Run:
