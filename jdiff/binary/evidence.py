@@ -53,8 +53,7 @@ def log_evidence(
             over that of the likelihood to the power `b`. Differences of it between models are
             fractional Bayes factors, from which a vague prior's width cancels.
     """
-    if not (b is None or is_traced(b) or (np.ndim(b) == 0 and 0 < float(b) < 1)):  # type: ignore[arg-type]
-        raise InputError(f"b must be one number between 0 and 1, not {b}.")
+    check_fraction(b)
 
     def compute(arguments: tuple) -> tuple[ArrayLike, Evidence]:
         key, b, *rest = arguments
@@ -69,6 +68,11 @@ def log_evidence(
     value, evidence = call_apart(compute, (key, b, model, y, trials, offset))
     evidence = replace(evidence, value=value)
     return evidence if is_traced(evidence) else jax.tree.map(lambda a: np.asarray(a)[()], evidence)
+
+
+def check_fraction(b: Any) -> None:
+    if not (b is None or is_traced(b) or (np.ndim(b) == 0 and 0 < float(b) < 1)):
+        raise InputError(f"b must be one number between 0 and 1, not {b}.")
 
 
 def estimate(key: PRNGKeyArray, target: Target, runs: int | None = None) -> Evidence:

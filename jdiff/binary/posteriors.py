@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
@@ -22,7 +21,6 @@ from jdiff.binary.importance.summary import (
 from jdiff.binary.keys import Keys
 from jdiff.binary.model import Model
 from jdiff.binary.observations import as_numbers, observe
-from jdiff.binary.packing import pack_priors, unpack_priors
 from jdiff.binary.results.posterior import Posterior, Summary
 from jdiff.binary.results.summaries import DEFAULT_MASS, entry_labels
 from jdiff.binary.series import Series, alike, lay_out
@@ -31,7 +29,6 @@ from jdiff.errors import InputError
 from jdiff.report.progress import progress as progress_bar
 from jdiff.runtime.batches import in_turn, map_chunks
 from jdiff.runtime.precision import in_float64, is_staged, is_traced
-from jdiff.runtime.programs import QUICK_COMPILE, program
 from jdiff.runtime.sealed import call_apart
 
 MAX_ESS, MAX_VALUES = 100_000, 200_000_000
@@ -185,12 +182,16 @@ def _keys(key: Any, count: int) -> Any:
 def _on_host(
     key: Any, model: Model, data: tuple, times: Any, settings: dict[str, float], progress: bool
 ) -> Posterior:
-    rows, done = tuple(map(np.atleast_2d, data)), []
-    first, keys = lay_out(model, *(a[0] for a in rows), times=times), _keys(key, len(rows[0]))
+    y, trials, offset = map(np.atleast_2d, data)
+    done: list[int] = []
+
+    def series(at: int) -> Series:
+        return lay_out(model, y[at], trials[at], offset[at], times)
+
+    first, keys = series(0), _keys(key, len(y))
 
     def work(indices: np.ndarray) -> tuple[Numbers, Quality]:
-        targets = [lay_out(model, *(a[at] for a in rows), times=times).target for at in indices]
-        found = _summarise_all(list(zip(keys[indices], targets, strict=True)), size, **settings)
+        found = _summarise_all([(keys[at], series(at).target) for at in indices], size, **settings)
         done.append(len(indices))
         update(sum(done))
         return found

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from jdiff.binary.evidence import log_evidence
+from jdiff.binary.evidence import check_fraction, log_evidence
 from jdiff.binary.fitting import fit
 from jdiff.binary.keys import Keys
 from jdiff.binary.model import Model
@@ -38,9 +38,13 @@ class Ranked(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ranking(Report):
-    """`entries` maps each model's name to its place, the most probable first."""
+    """`entries` maps each model's name to its place, the most probable first.
+
+    With a fraction `b`, every evidence is the fractional one.
+    """
 
     entries: dict[str, Ranked]
+    b: float | None = None
 
     @property
     def converged(self) -> bool:
@@ -71,7 +75,7 @@ class Ranking(Report):
                 sizes that matter most move by a factor of 4; with `{}` there is no search.
             threshold: The log Bayes factor at which the verdict flips.
         """
-        return ranking_sensitivity(self.entries, model, against, bounds, threshold)
+        return ranking_sensitivity(self.entries, model, against, bounds, threshold, self.b)
 
     def plot(self) -> "Figure":
         """Each model's probability of success."""
@@ -102,7 +106,7 @@ class Ranking(Report):
         )
         blocks: list[str | Table] = [
             f"The data {verdict} {best}, with probability {top.probability:.2f}.",
-            Table(header, rows),
+            Table(header, rows, "" if self.b is None else f"Fractional evidence, b = {self.b:.3g}"),
         ]
         if doubtful := self._doubtful():
             blocks.insert(0, f"NOT CONVERGED: do not rely on the numbers of {', '.join(doubtful)}.")
@@ -123,17 +127,24 @@ def rank(
     offset: Any = None,
     times: Any = None,
     key: Any = None,
+    b: float | None = None,
     **settings: Any,
 ) -> Ranking:
     """Fit each named model, and rank them, all equally probable beforehand.
 
-    The other arguments are those of `fit`.
+    Args:
+        models: By name.
+        y, trials, offset, times, key, settings: As in `fit`.
+        b: For fractional Bayes factors, which do not rest on how wide the priors are: the share of
+            the likelihood that is spent on training them. One over the root of the number of
+            observed times is a cautious choice.
     """
     if not (isinstance(models, Mapping) and models):
         raise InputError('Give the models to rank by name, as in {"a": model, "b": other}.')
     data = {"offset": offset, "times": times, "key": Keys(key).seed}
+    check_fraction(b)
     fits = [fit(model, y, trials, **data, **settings) for model in models.values()]
-    evidences = [log_evidence(model, y, trials, **data) for model in models.values()]
+    evidences = [log_evidence(model, y, trials, **data, b=b) for model in models.values()]
     values = np.array([evidence.value for evidence in evidences])
     probabilities = np.exp(values - np.logaddexp.reduce(values))
     entries, names = {}, list(models)
@@ -144,4 +155,4 @@ def rank(
         doubts = int((loo.pareto_k > loo.good_k).sum())
         numbers = float(probabilities[index]), float(loo.elpd), float(loo.se), doubts
         entries[names[index]] = Ranked(fits[index], evidences[index], *numbers)
-    return Ranking(entries)
+    return Ranking(entries, b)

@@ -1,6 +1,6 @@
 """Many alike problems of uneven difficulty, solved in turn by one compiled program on each core."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -13,7 +13,7 @@ from jdiff.runtime.threads import map_on_threads, usable_cores
 
 
 def in_turn(function: Callable[..., Any], static_argnames: tuple[str, ...] = ()) -> Callable:
-    """`solve(problems, size, **static)`, which stacks `function(*problem)` for up to `size` of them.
+    """`solve(problems, size, **static)`, which stacks up to `size` `function(*problem)`.
 
     One program serves any number. Unlike under `vmap`, an easy problem waits for no hard one.
     """
@@ -30,7 +30,9 @@ def in_turn(function: Callable[..., Any], static_argnames: tuple[str, ...] = ())
 
     def solve(problems: list[tuple], size: int, **static: Any) -> Any:
         count = len(problems)
-        stacks = jax.tree.map(lambda *leaves: np.stack(leaves + leaves[:1] * (size - count)), *problems)
+        stacks = jax.tree.map(
+            lambda *leaves: np.stack(leaves + leaves[:1] * (size - count)), *problems
+        )
         found = compiled(np.int64(count), stacks, **static)
         return jax.tree.map(lambda stack: np.asarray(stack)[:count], found)
 

@@ -1,61 +1,116 @@
-"""One cell of a binary study: a series, read or simulated, with its fit and its evidence."""
+"""One cell of a binary study: its series, read or simulated, with their fits and evidence."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jdiff import binary
+from jdiff.binary.keys import Keys
+from jdiff.binary.posteriors import posteriors_of
 from jdiff.binary.presets import link_from_text, preset_model
 from jdiff.binary.priors import half_normal, normal
+from jdiff.binary.sampling import batch
+from jdiff.binary.sampling.settings import Settings
+from jdiff.binary.series import lay_out
 from jdiff.errors import InputError
 from jdiff.report.text import netcdf_name
+from jdiff.studies.binary_truth import TRUTH_KEYS, simulated
 from jdiff.studies.values import listed
 from jdiff.tables import Series
-from jdiff.timeaxis import regular_grid
 
-SIMULATION_DEFAULTS = {"trials": 1, "true_link": "probit", "true_sd": 0.1, "flip": 0.0}
+# Compiling takes as long as a thousand short fits, so few lengths have programs of their own.
+_LEAST_PADDED = 256
 
 
-def run_cell(
-    key: jax.Array,
+class _Problem(NamedTuple):
+    model: binary.Model
+    data: dict[str, Any]
+    seed: int
+    truth: np.ndarray | None
+    choice: dict[str, bool]
+
+
+def run_cell(key: jax.Array, **given: Any) -> dict[str, Any]:
+    return run_replicates([key], **given)[0]
+
+
+def run_replicates(
+    key: list[jax.Array],
     *,
     record: list[str],
     sampler: dict[str, Any],
     curves: bool,
-    series: Series | None = None,
+    batched: bool,
+    b: float | None,
     **values: Any,
-) -> dict[str, Any]:
-    simulation = {name: values.pop(name) for name in ("T", *SIMULATION_DEFAULTS)}
+) -> list[dict[str, Any]]:
+    """Each replicate's outputs. With `batched`, short series get `posterior` in place of `fit`."""
+    problems = [_problem(each, **values) for each in key]
+    posteriors: Any = [None] * len(problems)
+    if batched:
+        padded = max(_LEAST_PADDED, 2 ** (len(problems[0].data["y"]) - 1).bit_length())
+        laid_out = [lay_out(x.model, **x.data, padded_steps=padded) for x in problems]
+        if batch.suits(laid_out[0], Settings(**sampler)):
+            keys = np.array([Keys(x.seed).own for x in problems])
+            posteriors = posteriors_of(laid_out, keys, sampler["min_ess"])
+
+    def outputs_of(problem: _Problem, found: binary.Posterior | None) -> dict[str, Any]:
+        outputs: dict[str, Any] = {"converged": True if found is None else found.reliable}
+        if "evidence" in record and found is not None and b is None:
+            outputs |= {
+                "log_evidence": found.log_evidence,
+                "log_evidence_se": found.log_evidence_error,
+            }
+        elif "evidence" in record:
+            evidence = binary.log_evidence(problem.model, **problem.data, key=problem.seed, b=b)
+            outputs |= {"log_evidence": evidence.value, "log_evidence_se": evidence.standard_error}
+            outputs["converged"] &= evidence.reliable
+        if "fit" in record and found is not None:
+            outputs |= _fitted(found.ess, found.parameters, found.probability[:3], problem, curves)
+        elif "fit" in record:
+            fit = binary.fit(
+                problem.model, **problem.data, key=problem.seed, progress=False, **sampler
+            )
+            series, ess = fit.series, fit.run.convergence.worst().ess
+            rows = np.searchsorted(np.arange(series.steps)[series.shown], series.timeline.places)
+            outputs |= _fitted(
+                ess, fit.parameters, np.array(fit.probability)[:, rows], problem, curves
+            )
+            outputs["converged"] &= fit.converged
+        return outputs | problem.choice
+
+    return list(map(outputs_of, problems, posteriors))
+
+
+def _problem(
+    key: jax.Array, *, overdispersion: str | None, series: Series | None = None, **values: Any
+) -> _Problem:
+    simulation = {name: values.pop(name) for name in TRUTH_KEYS}
     rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-    seed, truth = int(rng.integers(2**63)), None
+    seed, truth, choice = int(rng.integers(2**63)), None, {}
     if series is None:
-        series, truth = _simulate(rng, **simulation)
+        series, truth = simulated(rng, **simulation)
+        values["x_names"] = () if series.x is None else ("x",)
     series = series.to_fit()
-    model, data = model_of(series, **values), series.outcomes
-
-    outputs: dict[str, Any] = {}
-    converged = True
-    if "evidence" in record:
-        evidence = binary.log_evidence(model, **data, key=seed)
-        outputs = {"log_evidence": evidence.value, "log_evidence_se": evidence.standard_error}
-        converged = bool(evidence.reliable)
-    if "fit" in record:
-        fit = binary.fit(model, **data, key=seed, progress=False, **sampler)
-        converged = converged and fit.converged
-        outputs |= _fitted(fit, series, truth, curves)
-    return outputs | {"converged": converged}
+    model = model_of(series, overdispersion=overdispersion == "yes", **values)
+    if (
+        overdispersion in (None, "auto")
+        and series.trials is not None
+        and np.nanmax(series.trials) > 1
+    ):
+        choice["overdispersed"] = binary.choose_overdispersion(model, **series.outcomes).added
+        model = model_of(series, overdispersion=choice["overdispersed"], **values)
+    return _Problem(model, series.outcomes, seed, truth, choice)
 
 
-def _fitted(fit: binary.Fit, series: Series, truth: Any, curves: bool) -> dict[str, Any]:
-    outputs: dict[str, Any] = {"ess": fit.run.convergence.worst()[0]}
-    for name, estimate in fit.parameters.items():
+def _fitted(
+    ess: Any, parameters: dict[str, Any], band: Any, problem: _Problem, curves: bool
+) -> dict[str, Any]:
+    outputs: dict[str, Any] = {"ess": ess}
+    for name, estimate in parameters.items():
         outputs[netcdf_name("fitted_nu" if name == "nu" else name)] = estimate.mean
-    has_gaps = len(fit.time) > len(series.values)
-    rows = regular_grid(series.times).positions if has_gaps else slice(None)
-    mean, lower, upper = (
-        getattr(fit.probability, part)[rows] for part in ("mean", "lower", "upper")
-    )
+    (mean, lower, upper), truth = band, problem.truth
     if truth is not None:
         outputs["rmse"] = np.sqrt(np.mean((mean - truth) ** 2))
         outputs["coverage"] = np.mean((lower <= truth) & (truth <= upper))
@@ -77,6 +132,7 @@ def model_of(
     sd: float | None,
     sd_prior: float | None,
     start_prior: float | None,
+    overdispersion: bool,
     x_names: tuple[str, ...] = (),
 ) -> binary.Model:
     """A setting that a trend does not have is passed over, so that one grid serves all trends."""
@@ -93,16 +149,6 @@ def model_of(
         periods=listed(period),
         x=series.x,
         x_names=x_names,
+        overdispersion=overdispersion,
         **parameters,
     )
-
-
-def _simulate(
-    rng: np.random.Generator, *, T: int, trials: int, true_link: str, true_sd: float, flip: float
-) -> tuple[Series, np.ndarray]:
-    """A random walk that starts near even odds, and its outcomes with a share of them flipped."""
-    model = preset_model(T, link_from_text(true_link), sd=true_sd, start=normal(0.0, 0.5))
-    drawn = binary.simulate(model, T, trials, key=int(rng.integers(2**63)))
-    y = drawn.y - rng.binomial(drawn.y, flip) + rng.binomial(trials - drawn.y, flip)
-    series = Series("simulated", np.arange(T), np.asarray(y), np.arange(T), np.full(T, trials))
-    return series, np.asarray(drawn.probability)

@@ -19,7 +19,6 @@ from jdiff.sweep.grid import Cells, Chunk, Plan, cell_key
 from jdiff.sweep.parts import ERROR, FAILED, RAW, Parts, start, start_unmasked
 from jdiff.sweep.reducers import AbstractReducer, State
 
-
 # A call's outputs, or else its error.
 _Outcome = tuple[dict[str, np.ndarray], str]
 
@@ -174,9 +173,9 @@ class CompiledEvaluator(AbstractEvaluator):
 class HostEvaluator(AbstractEvaluator):
     """One Python call for each replicate of each cell. An exception fails that call alone."""
 
-    def _evaluate(self, arguments: dict[str, Any], keys: list[Callable]) -> Iterator[_Outcome]:
+    def _evaluate(self, arguments: dict[str, Any], keys: Sequence[Callable]) -> Iterator[_Outcome]:
         for key in keys:
-            yield _attempt(lambda key=key: self._call(arguments, key))
+            yield _attempt(functools.partial(self._call, arguments, key))
 
     def _batches(self, plan: Plan, chunk: Chunk) -> Iterator[Parts]:
         arguments: dict[str, Any] = {}
@@ -204,9 +203,9 @@ class HostEvaluator(AbstractEvaluator):
 
 
 class HostBatchEvaluator(HostEvaluator):
-    """One Python call for a cell's batch of replicates: a list of keys in, a list of results out."""
+    """One Python call for a cell's batch of replicates: it takes and returns a list."""
 
-    def _evaluate(self, arguments: dict[str, Any], keys: list[Callable]) -> Iterator[_Outcome]:
+    def _evaluate(self, arguments: dict[str, Any], keys: Sequence[Callable]) -> Iterator[_Outcome]:
         results: list[Any] = []
 
         def result(number: int) -> dict[str, Any]:

@@ -24,7 +24,9 @@ KEPT_BYTES = 10**8
 
 def plan_for_host(grid: Cells, replicates_a_call: int) -> Plan:
     """Python calls are slow and uneven, so each is a chunk."""
-    plan = Plan(grid.shape, grid.replicates, (1,) * len(grid.shape), batch=1, span=replicates_a_call)
+    plan = Plan(
+        grid.shape, grid.replicates, (1,) * len(grid.shape), batch=1, span=replicates_a_call
+    )
     limits.refuse_past(limits.CHUNKS, plan.chunks, "calls of a function that is not vectorised")
     return plan
 

@@ -5,6 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special, stats
+from jdiff.studies.binary_truth import simulated
 
 from jdiff import datasets
 from jdiff import diffusion as d
@@ -146,6 +148,29 @@ def test_simulated_binary_series_are_recovered_worse_when_flipped(tmp_path):
     assert clean.coverage_mean > 0.8 > flipped.coverage_mean
     assert 1.5 * clean.rmse_mean < flipped.rmse_mean
     assert len(result.save_extras(tmp_path)) == 2
+
+
+def test_the_true_model_is_chosen_and_more_replicates_keep_the_first(tmp_path):
+    grid = {"T": 200, "true_trend": ["none", "level"], "true_sd": 0.2, "trend": ["none", "level"]}
+    config = {"kind": "binary", "grid": grid | {"sd_prior": 0.5}, "record": "evidence"}
+    few = load(config | {"replicates": 5}).run(out=tmp_path)
+    more = load(config | {"replicates": 20}).run(out=tmp_path)
+    assert more.dataset["log_evidence"].isel(replicate=slice(5)).equals(few.dataset["log_evidence"])
+    chosen = more.summarised["chosen_mean"].transpose("true_trend", "trend").values
+    np.testing.assert_allclose(chosen.sum(1), 1)
+    assert chosen[0, 0] >= 0.9
+    assert chosen[1, 1] >= 0.7
+
+
+def test_every_part_of_a_binary_truth_reaches_the_series():
+    truth = {"true_link": "logit", "true_trend": "ar1", "true_sd": 1e-9, "true_phi": 0.5}
+    truth |= {"true_period": None, "true_effect": 0.7, "true_overdispersion": 0.2, "true_rate": 0.01}
+    series, chance = simulated(np.random.default_rng(0), T=4000, trials=50, flip=0, **truth)
+    fitted = stats.linregress(series.x[:, 0], special.logit(chance))
+    assert fitted.slope == pytest.approx(0.7, abs=4 * fitted.stderr)
+    assert fitted.stderr * np.sqrt(4000) == pytest.approx(0.2, rel=0.06)
+    assert fitted.intercept == pytest.approx(special.logit(0.01), abs=4 * 0.5)
+    assert series.values.mean() == pytest.approx(50 * chance.mean(), rel=0.1)
 
 
 def test_the_large_sweep_at_a_small_size(tmp_path):

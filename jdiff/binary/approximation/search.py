@@ -45,6 +45,8 @@ MISSED_RATIO = 50.0
 # A site of this roughness is weakened to each of these powers. Past that many dimensions held by
 # such sites, a weakened copy would never hit the posterior.
 ROUGH_SITE, WEAK_POWERS, MOST_WEAK_DIMENSIONS = 0.12, (0.15, 0.01), 5.0
+# One more copy drops those sites, and any whose predictor is this much less sure than is usual.
+WILD_SPREAD = 2.5
 _PRIOR_SCOUTS, _SCOUTS_WIDENING, _START_NARROWING = 128, 2.5, 0.1
 
 
@@ -123,10 +125,10 @@ def _mixture(modes: Mode, with_copies: bool, complete: Array) -> Approximation:
         rough = best.roughness > ROUGH_SITE
         dimensions = best.expansion.terms[0] * best.marks[0, 1] ** 2
         weak = rough | (dimensions.sum() < MOST_WEAK_DIMENSIONS)
-        copies = [
-            (best.expansion.weakened(jnp.where(weak, power, 1)), best.parameter_map, -jnp.inf)
-            for power in WEAK_POWERS
-        ]
+        spreads = jnp.log(best.marks[0, 1])
+        wild = rough | (spreads > jnp.mean(spreads, where=dimensions > 0) + np.log(WILD_SPREAD))
+        powers = [*(jnp.where(weak, power, 1) for power in WEAK_POWERS), jnp.where(wild, 0.0, 1)]
+        copies = [(best.expansion.weakened(x), best.parameter_map, -jnp.inf) for x in powers]
         parts = jax.tree.map(lambda old, *new: jnp.append(old, jnp.stack(new), 0), parts, *copies)
         helps = rough.any() & (jnp.sum(weak * dimensions) < MOST_WEAK_DIMENSIONS)
         used = jnp.append(used, jnp.full(len(copies), helps))

@@ -182,7 +182,7 @@ class FitRecord:
         evidence = self.run.evidence
         if evidence is None or not evidence.reliable:
             return rough_log_evidence(self.series.target)
-        return float(evidence.value)
+        return float(np.asarray(evidence.value))
 
     @cached_property
     def checks(self) -> Checks:

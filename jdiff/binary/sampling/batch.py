@@ -32,7 +32,7 @@ SURPLUS = 3
 
 
 def suits(series: Series, settings: Settings) -> bool:
-    """Whether weighted runs can stand in for chains. Any choice that is about chains asks for chains."""
+    """Whether weighted runs can stand in for chains: no setting that is about chains is given."""
     of_chains = settings.draws, settings.warmup, settings.max_draws
     return (
         series.target.data.steps <= MOST_STEPS

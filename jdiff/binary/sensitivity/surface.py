@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from jdiff.binary.evidence import weigh
+from jdiff.binary.evidence import fraction_of, weigh
 from jdiff.binary.importance.derivatives import KeptRuns, with_derivatives
 from jdiff.binary.sensitivity.numbers import numbers_of, with_numbers
 from jdiff.binary.sensitivity.scores import prior_scores, prior_support
@@ -110,6 +110,30 @@ class Surface:
         value = float(evidence.value) if evidence.reliable else np.nan
         small = KeptRuns(None, kept.weights, kept.points._replace(noise=None))  # type: ignore[arg-type]
         return Point(value, float(evidence.standard_error), slopes, errors, small)
+
+
+class FractionalSurface(Surface):
+    """The same for the fractional evidence, up to a constant."""
+
+    def __init__(
+        self, target: Target, b: float, key: Any, share: float, rough_slopes: bool = False
+    ) -> None:
+        super().__init__(target, key, share, rough_slopes)
+        targets = target, fraction_of(target, b)
+        self._whole, self._training = (Surface(x, key, share, rough_slopes) for x in targets)
+
+    def sampled(self, numbers: np.ndarray) -> Point:
+        whole, training = self._whole.sampled(numbers), self._training.sampled(numbers)
+        return whole._replace(
+            value=whole.value - training.value,
+            error=whole.error + training.error,
+            slopes=whole.slopes - training.slopes,
+            slope_errors=whole.slope_errors + training.slope_errors,
+        )
+
+    def __call__(self, numbers: np.ndarray) -> tuple[float, np.ndarray]:
+        whole, training = self._whole(numbers), self._training(numbers)
+        return whole[0] - training[0], whole[1] - training[1]
 
 
 _with_numbers = program(with_numbers, compiler_options=UNOPTIMISED)

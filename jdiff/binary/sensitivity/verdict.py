@@ -14,7 +14,7 @@ from jdiff.binary.sensitivity.numbers import (
     numbers_of,
     scales_of,
 )
-from jdiff.binary.sensitivity.surface import Surface
+from jdiff.binary.sensitivity.surface import FractionalSurface, Surface
 from jdiff.errors import InputError
 from jdiff.report.progress import progress
 from jdiff.runtime.precision import in_float64
@@ -38,6 +38,7 @@ def ranking_sensitivity(
     against: str | None,
     bounds: Bounds | None,
     threshold: float,
+    b: float | None,
 ) -> VerdictSensitivity:
     """See `Ranking.sensitivity`. Each entry has a `fit`, an `evidence` and a `probability`."""
     model, rivals = choose_pair({n: e.probability for n, e in entries.items()}, model, against)
@@ -51,8 +52,13 @@ def ranking_sensitivity(
     def pooled(name: str, own: np.ndarray) -> np.ndarray:
         return np.bincount(places[name], own, len(at))
 
+    def surface_of(name: str, share: float, rough_slopes: bool = False) -> Surface:
+        if b is None:
+            return Surface(targets[name], key, share, rough_slopes)
+        return FractionalSurface(targets[name], b, key, share, rough_slopes)
+
     pair = model, rivals[0]
-    points = {name: Surface(targets[name], key, 1).sampled(at[places[name]]) for name in pair}
+    points = {name: surface_of(name, 1).sampled(at[places[name]]) for name in pair}
     if not all(np.isfinite([x.value, *x.slopes]).all() for x in points.values()):
         raise InputError("The evidence is too unreliable for its derivatives to be estimated.")
     evidences: Any = [entries[name].evidence for name in pair]
@@ -79,9 +85,7 @@ def ranking_sensitivity(
 
     share = float(np.clip(2 * (error / SEARCH_NOISE) ** 2, LEAST_SHARE, 1))
     starts: Any = {name: entries[name].evidence.value for name in targets}
-    surfaces = {
-        name: Surface(target, key, share, rough_slopes=True) for name, target in targets.items()
-    }
+    surfaces = {name: surface_of(name, share, rough_slopes=True) for name in targets}
 
     def factor(x: np.ndarray) -> tuple[float, np.ndarray]:
         """The search keeps one key, so it follows changes from the better known start."""
@@ -101,17 +105,18 @@ def ranking_sensitivity(
             errors = [surfaces[name].sampled(at[places[name]]).error for name in pair]
             objective = Objective(list(numbers), at, factor, 2**0.5 * math.hypot(*errors))
             tipping = search(objective, bounds, threshold, quantity)
-    influence = _influence(*(entries[name].fit for name in pair))
+    influence = _influence(entries[model].fit, entries[rivals[0]].fit, b is not None)
     return VerdictSensitivity.of(model, rivals, local, influence, tipping, threshold)
 
 
-def _influence(fit: Any, rival: Any) -> Influence:
+def _influence(fit: Any, rival: Any, fractional: bool) -> Influence:
     """The derivative of a log evidence in a time's weight is its posterior mean log likelihood."""
     own, other = (
         over_batches(batched(each.log_likelihood).mean(1)[:, each.data.trials > 0])
         for each in (fit, rival)
     )
     meaning = "the derivative of the log Bayes factor in one's weight"
+    meaning += ", outside the training fraction" * fractional
     time = fit.time[fit.data.trials > 0]
     return Influence(meaning, time, own.value - other.value, np.hypot(own.error, other.error))
 

@@ -8,13 +8,15 @@ import numpy as np
 from pydantic import Field, PlainValidator, model_validator
 
 from jdiff.binary.presets import TRENDS, link_from_text, takes_nu
+from jdiff.binary.sampling.batch import LEAST_SERIES
 from jdiff.binary.series import MAX_STEPS
 from jdiff.errors import InputError
-from jdiff.studies.binary_cell import SIMULATION_DEFAULTS, check_shocks, run_cell
+from jdiff.studies.binary_cell import check_shocks, run_cell, run_replicates
+from jdiff.studies.binary_truth import TRUTH_DEFAULTS, TRUTH_KEYS
 from jdiff.studies.result import StudyResult
 from jdiff.studies.sources import OutcomeSource
 from jdiff.studies.study import Study, Table
-from jdiff.studies.values import Positive, choices, each, listed, numbers
+from jdiff.studies.values import Positive, Real, choices, each, listed, numbers
 from jdiff.sweep import Sweep
 
 if TYPE_CHECKING:
@@ -28,24 +30,35 @@ def _checked_link(text: Any) -> str:
 
 
 Links = Annotated[Any, PlainValidator(lambda given: each(given, _checked_link))]
+Trends = Annotated[Any, choices(Literal[tuple(TRENDS)])]  # type: ignore[valid-type]
+_REPLICATES_A_CALL = 16
+_MODEL_AXES = ("link", "trend", "overdispersion")
 
 
-class Grid(Table):
+class BinaryGrid(Table):
     """`[grid]`: the model that is fitted, then the series that is simulated if there is no data."""
 
     link: Links = "probit"
     nu: Positive = None
-    trend: Annotated[Any, choices(Literal[tuple(TRENDS)])] = "level"  # type: ignore[valid-type]
+    trend: Trends = "level"
     period: Annotated[Any, numbers(above=1)] = None
     sd: Positive = None
     sd_prior: Positive = None
     start_prior: Positive = None
+    overdispersion: Annotated[Any, choices(Literal["auto", "yes", "no"])] = None
+    b: Annotated[Any, numbers(0, 1)] = None
 
     T: Annotated[Any, numbers(1, MAX_STEPS, integer=True)] = None
     trials: Annotated[Any, numbers(0, 10**9, integer=True)] = None
     true_link: Links = None
     true_sd: Positive = None
     flip: Annotated[Any, numbers(0, 0.5, or_equal=True)] = None
+    true_trend: Trends = None
+    true_phi: Annotated[Any, numbers(-1, 1)] = None
+    true_period: Annotated[Any, numbers(above=1)] = None
+    true_effect: Real = None
+    true_overdispersion: Annotated[Any, numbers(0, 100, or_equal=True)] = None
+    true_rate: Annotated[Any, numbers(0, 1)] = None
 
     @model_validator(mode="after")
     def _check_model(self) -> Self:
@@ -86,12 +99,14 @@ sd_prior = [0.05, 0.15, 0.5]  # the scale of a half-normal prior on the trend's 
 
     record: Annotated[Any, choices(Literal["evidence", "fit"])] = Field(default=["evidence", "fit"])
     data: OutcomeSource | None = None
-    grid: Grid = Grid()
+    grid: BinaryGrid = BinaryGrid()
     sampler: Sampler = Sampler()
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:
-        simulation = self.grid.model_dump(include={"T", *SIMULATION_DEFAULTS}, exclude_none=True)
+        if self.gradients:
+            raise InputError('gradients: for a binary model, use kind = "sensitivity".')
+        simulation = self.grid.model_dump(include=set(TRUTH_KEYS), exclude_none=True)
         if self.data and simulation:
             raise InputError(f"grid.{min(simulation)} is for simulated series, without [data].")
         if not self.data and self.grid.T is None:
@@ -109,7 +124,7 @@ sd_prior = [0.05, 0.15, 0.5]  # the scale of a half-normal prior on the trend's 
         options: dict[str, Any] = {}
         fixed: dict[str, Any] = {"record": listed(self.record), "sampler": dict(self.sampler)}
         if self.data is None:
-            grid |= {name: v for name, v in SIMULATION_DEFAULTS.items() if grid[name] is None}
+            grid |= {name: v for name, v in TRUTH_DEFAULTS.items() if grid[name] is None}
         else:
             loaded = self.data.load()
             grid, fixed["x_names"] = {"series": loaded.series} | grid, loaded.x_names
@@ -120,22 +135,41 @@ sd_prior = [0.05, 0.15, 0.5]  # the scale of a half-normal prior on the trend's 
                 (series,) = loaded.series.values()
                 options["coords"] = {"time": plottable(series.to_fit().times)}
                 options["dims"] = dict.fromkeys(("probability", "lower", "upper"), ("time",))
-        cell = functools.partial(run_cell, **fixed, curves="dims" in options)
+        many = self.data is None or len(grid["series"]) >= LEAST_SERIES
+        fixed |= {"curves": "dims" in options, "batched": many}
+        if self.data is None:
+            options["batch"] = _REPLICATES_A_CALL
+        cell = functools.partial(run_replicates if "batch" in options else run_cell, **fixed)
         return self.sweep_over(cell, grid, vectorize=False, shared_noise=True, **options)
 
     def derive(self, dataset: "xr.Dataset") -> "xr.Dataset":
-        """The probability of each link and trend, all equally probable beforehand."""
-        dims = [dim for dim in ("link", "trend") if dim in dataset.dims]
+        """Each model's probability, all equally probable beforehand, and whether it is the best."""
+        dims = [dim for dim in _MODEL_AXES if dim in dataset.dims]
         if "log_evidence" not in dataset or not dims:
             return dataset
         odds: Any = np.exp(dataset["log_evidence"] - dataset["log_evidence"].max(dims))
-        return dataset.assign(model_probability=odds / odds.sum(dims, skipna=False))
+        probability = odds / odds.sum(dims, skipna=False)
+        if "replicate" in dataset.dims:
+            best = (odds == 1).where(probability.notnull())
+            dataset = dataset.assign(chosen=best / best.sum(dims))
+        return dataset.assign(model_probability=probability)
 
     def notes(self, summarised: "xr.Dataset") -> list[str]:
         flags = summarised.get("converged", summarised.get("converged_mean"))
-        if flags is None or not (doubtful := int((flags < 1).sum())):
-            return []
-        return [f"NOT CONVERGED: do not rely on the {doubtful} cells where `converged` is below 1."]
+        notes = []
+        if flags is not None and (count := int((flags < 1).sum())):
+            notes.append(
+                f"NOT CONVERGED: do not rely on the {count} cells where `converged` is below 1."
+            )
+        if "overdispersed" in summarised and summarised["overdispersed"].any():
+            notes.append("Overdispersion was added where `overdispersed` is 1: the counts need it.")
+        if (
+            self.summary
+            and "evidence" in listed(self.record)
+            and {*summarised.dims} & {*_MODEL_AXES}
+        ):
+            notes.append("Leave out [summary] to see how often each model is chosen.")
+        return notes
 
     def plot(self, result: StudyResult) -> "Figure":
         """The fitted probabilities of one series; else the headline over the grid."""
