@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
-from jdiff.studies.binary_truth import simulated
 
 from jdiff import datasets
 from jdiff import diffusion as d
@@ -14,6 +13,7 @@ from jdiff.cli import demo
 from jdiff.errors import InputError
 from jdiff.runtime.streams import normal_at, stream
 from jdiff.studies import load
+from jdiff.studies.binary_truth import simulated
 from jdiff.sweep.grid import cell_key
 
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -164,7 +164,12 @@ def test_the_true_model_is_chosen_and_more_replicates_keep_the_first(tmp_path):
 
 def test_every_part_of_a_binary_truth_reaches_the_series():
     truth = {"true_link": "logit", "true_trend": "ar1", "true_sd": 1e-9, "true_phi": 0.5}
-    truth |= {"true_period": None, "true_effect": 0.7, "true_overdispersion": 0.2, "true_rate": 0.01}
+    truth |= {
+        "true_period": None,
+        "true_effect": 0.7,
+        "true_overdispersion": 0.2,
+        "true_rate": 0.01,
+    }
     series, chance = simulated(np.random.default_rng(0), T=4000, trials=50, flip=0, **truth)
     fitted = stats.linregress(series.x[:, 0], special.logit(chance))
     assert fitted.slope == pytest.approx(0.7, abs=4 * fitted.stderr)
