@@ -170,38 +170,42 @@ class Sweep:
             return self._label(collector, self.plan, scheduler)
 
         self.check_storable()
-        store, wanted = Store(Path(out)), self.grid.replicates
-        fingerprint = self._fingerprint(wanted, VERSION)
+        store, fingerprint = Store(Path(out)), self._fingerprint(self.grid.replicates, VERSION)
         if not store.folder.exists():
             _ = self.plan  # A sweep that is refused leaves no folder behind.
         with store.locked():
-            manifest, results = store.manifest(), store.load_results()
-            done = 0 if results is None else int(results.attrs["replicates"])
-            if manifest is not None:
-                plan, version = manifest.plan, manifest.version or FIRST_VERSION
-                if manifest.fingerprint != self._fingerprint(plan.replicates, version):
-                    raise store.refusal("holds another config's results, or those of other data")
-                if results is not None and done == wanted:
-                    if plan.replicates == done:
-                        store.tidy(done)
-                    return self._reopened(store, results, version)
-                if version != VERSION:
-                    raise store.refusal(f"was begun by jdiff {version}")
-                begun = plan.replicates > done and store.finished_chunks()
-                if (most := plan.replicates if begun else done) > wanted:
-                    raise store.refusal(f"has {most:,} replicates, more than are asked for")
-                if begun:
-                    results = self._finish(store, plan, results, scheduler, progress)
-                    if (done := plan.replicates) == wanted:
-                        return results
+            return self._run_in(store, fingerprint, scheduler, progress)
 
-            reducers = self._evaluator.reducers
-            keeps = planning.can_keep_states(self.plan, reducers, self.memory)
-            plan = dataclasses.replace(self.plan, keeps_states=keeps)
-            if done and (not reducers or (keeps and store.load_states(done))):
-                plan = dataclasses.replace(plan, first=done)
-            store.begin(fingerprint, plan)
-            return self._finish(store, plan, results, scheduler, progress)
+    def _run_in(
+        self, store: Store, fingerprint: str, scheduler: Any, progress: bool
+    ) -> "xr.Dataset":
+        """Finish any run that was begun in the store, then add the replicates that still lack."""
+        manifest, results, wanted = store.manifest(), store.load_results(), self.grid.replicates
+        done = 0 if results is None else int(results.attrs["replicates"])
+        if manifest is not None:
+            plan, version = manifest.plan, manifest.version or FIRST_VERSION
+            if manifest.fingerprint != self._fingerprint(plan.replicates, version):
+                raise store.refusal("holds another config's results, or those of other data")
+            if results is not None and done == wanted:
+                if plan.replicates == done:
+                    store.tidy(done)
+                return self._reopened(store, results, version)
+            if version != VERSION:
+                raise store.refusal(f"was begun by jdiff {version}")
+            begun = plan.replicates > done and store.finished_chunks()
+            if (most := plan.replicates if begun else done) > wanted:
+                raise store.refusal(f"has {most:,} replicates, more than are asked for")
+            if begun:
+                results = self._finish(store, plan, results, scheduler, progress)
+                if (done := plan.replicates) == wanted:
+                    return results
+
+        reducers = self._evaluator.reducers
+        keeps = planning.can_keep_states(self.plan, reducers, self.memory)
+        first = done if not reducers or (keeps and store.load_states(done)) else 0
+        plan = dataclasses.replace(self.plan, keeps_states=keeps, first=first)
+        store.begin(fingerprint, plan)
+        return self._finish(store, plan, results, scheduler, progress)
 
     def _finish(
         self, store: Store, plan: Plan, results: "xr.Dataset | None", scheduler: Any, progress: bool

@@ -7,7 +7,7 @@ import logging
 import shutil
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -121,12 +121,13 @@ class Store:
 
         if not self.results.exists():
             return None
-        try:
+        with suppress(OSError, ValueError):
             # Seconds reach any century, and finer times keep their own unit.
             dates = xr.coders.CFDatetimeCoder(time_unit="s")
-            return xr.load_dataset(self.results, engine="h5netcdf", decode_times=dates)
-        except OSError:
-            raise InputError(f"{self.results} is damaged. Delete it to compute it again.") from None
+            results = xr.load_dataset(self.results, engine="h5netcdf", decode_times=dates)
+            if "replicates" in results.attrs:
+                return results
+        raise InputError(f"{self.results} is damaged or changed. Delete it to compute it again.")
 
     def _states(self, replicates: int) -> Path:
         return self.folder / f"summaries-{replicates}.npz"

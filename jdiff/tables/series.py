@@ -155,7 +155,7 @@ def settle_unlabelled(cells: Cells, by: int) -> None:
     labels = text.filter(~empty)
     is_filled_down = not empty[0] and len(pc.unique(labels)) == len(labels)
     if rule == "above" and not empty[0]:
-        cells.columns[by] = pc.fill_null_forward(pc.if_else(empty, None, text))
+        cells.columns[by] = labels.take(np.cumsum(~empty) - 1)
     elif (rule == "skip" or (is_track and not is_filled_down)) and not empty.all():
         rows = counted(int(empty.sum()), "row")
         cells.notes.append(f"skipped {rows} with no {quoted(cells.names[by])}")

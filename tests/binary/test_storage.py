@@ -27,6 +27,13 @@ ZONES = [
 ]
 
 
+def save_with(times, path):
+    other = load(Path(__file__).parents[1] / "released" / "year_1500.nc")
+    series = lay_out(*other.series.rows._replace(times=times))
+    Fit.of(series, other.run, other.seed).save(path)
+    return series
+
+
 def years(first, unit):
     return pd.DatetimeIndex(
         (np.datetime64(first, "Y") + np.arange(14).astype("m8[Y]")).astype(f"M8[{unit}]")
@@ -47,9 +54,7 @@ def years(first, unit):
 )
 def test_times_survive(times, tmp_path):
     times = times if isinstance(times, pd.Index) else DAYS.tz_localize(times)
-    other = load(Path(__file__).parents[1] / "released" / "year_1500.nc")
-    series = lay_out(*other.series.rows._replace(times=times))
-    Fit.of(series, other.run, other.seed).save(tmp_path / "fit.nc")
+    series = save_with(times, tmp_path / "fit.nc")
     loaded = load(tmp_path / "fit.nc")
     assert loaded.time.equals(times)
     assert xr.load_datatree(tmp_path / "fit.nc")["posterior"].sizes["time"] == len(times)
@@ -57,9 +62,13 @@ def test_times_survive(times, tmp_path):
     assert loaded.series.timeline.future(200).equals(series.timeline.future(200))
 
 
-def test_an_unknown_zone_keeps_the_steps():
-    days = pd.to_datetime(["2023-12-30", "2024-01-30", "2024-02-29", "2024-03-30"])
-    ticks, kind = storage._encode_times(days.tz_localize(timezone(timedelta(hours=5.5))))
+def test_a_month_stays_a_step_where_the_zone_is_unknown(tmp_path, monkeypatch):
+    times = pd.date_range("2020-01-01", periods=14, freq="BMS", tz=timezone(timedelta(hours=5.5)))
+    encode = storage._encode_times
+    as_released = {"dtype": f"M8[{times.unit}]", "zone": "IST"}
+    monkeypatch.setattr(storage, "_encode_times", lambda times: (encode(times)[0], as_released))
+    save_with(times, tmp_path / "fit.nc")
     with pytest.warns(UserWarning, match="'IST' is unknown"):
-        zone = storage._zone({"dtype": kind["dtype"], "zone": "IST"}, ticks, "1 month")
-    assert zone == timezone(timedelta(hours=5.5))
+        loaded = load(tmp_path / "fit.nc")
+    assert (loaded.time == times).all()
+    assert (loaded.step, loaded.series.steps) == ("1 month", 14)

@@ -13,7 +13,7 @@ import xarray as xr
 
 import jdiff
 from jdiff.errors import InputError
-from jdiff.sweep import Mean, Quantiles, Rate, Sweep
+from jdiff.sweep import Mean, Quantiles, Rate, Sweep, driver
 from jdiff.sweep.grid import Plan
 from jdiff.sweep.store import Store
 
@@ -232,3 +232,14 @@ def test_finished_results_take_todays_labels_of_any_century(tmp_path):
         results = jdiff.sweep(draw, AXES, out=tmp_path, coords={"day": ("scale", days)})
         assert (results["day"].values == days).all()
         assert xr.load_dataset(tmp_path / "results.nc")["day"].dt.year[0] == int(year)
+
+
+def test_another_version_opens_finished_results_and_adds_nothing(
+    sweep, tmp_path, monkeypatch, caplog
+):
+    results = sweep.run(out=tmp_path)
+    monkeypatch.setattr(driver, "VERSION", "99")
+    xr.testing.assert_identical(sweep.run(out=tmp_path), results)
+    assert f"computed by jdiff {jdiff.__version__}" in caplog.text
+    with pytest.raises(InputError, match="was begun by jdiff"):
+        jdiff.sweep(draw, AXES, out=tmp_path, **OPTIONS | {"replicates": 300})

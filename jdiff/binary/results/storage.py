@@ -5,7 +5,7 @@ import json
 import re
 import warnings
 from contextlib import suppress
-from datetime import timedelta, timezone, tzinfo
+from datetime import UTC, timedelta, timezone, tzinfo
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,7 +27,6 @@ from jdiff.binary.timeline import timeline_of
 from jdiff.errors import InputError
 from jdiff.runtime.atomic import write_netcdf
 from jdiff.runtime.precision import in_float64
-from jdiff.timeaxis import regular_grid
 
 # Format 2 has other default priors, and holds the checks.
 FORMAT_VERSION = 2
@@ -88,7 +87,7 @@ def read(kind: type[Record], path: Path, model: Model | None) -> Record:
     run = Run(draws, stride, tuple(blocks), warmup, convergence)
 
     row_ticks = details["row_ticks"].values
-    time_kind = about["time_kind"] | {"zone": _zone(about["time_kind"], row_ticks, about["step"])}
+    time_kind = about["time_kind"] | {"zone": _zone(about["time_kind"])}
     series, text = None, details["model"].item()
     if model is not None or text:
         times = _decode_times(row_ticks, time_kind)
@@ -144,7 +143,7 @@ def _with_plain_times(dataset: Any) -> Any:
     """netCDF knows neither periods nor time zones: write periods' starts, and times in UTC."""
     index = dataset.indexes.get("time")
     if hasattr(index, "to_timestamp"):
-        return dataset.assign_coords(time=index.to_timestamp())
+        return dataset.assign_coords(time=index.asfreq("us", "start").asi8.view("M8[us]"))
     if getattr(index, "tz", None) is not None:
         return dataset.assign_coords(time=index.tz_convert(None))
     return dataset
@@ -174,8 +173,8 @@ def _decode_times(ticks: np.ndarray, kind: dict[str, Any]) -> Any:
     return times.tz_localize("UTC").tz_convert(kind["zone"]) if kind["zone"] else times
 
 
-def _zone(kind: dict[str, Any], ticks: np.ndarray, step: str) -> tzinfo | None:
-    """The zone of stored dates, which lay on a grid of this `step`."""
+def _zone(kind: dict[str, Any]) -> tzinfo | None:
+    """The zone of stored dates."""
     name = kind.get("zone")
     if not name:
         return None
@@ -185,15 +184,9 @@ def _zone(kind: dict[str, Any], ticks: np.ndarray, step: str) -> tzinfo | None:
     with suppress(KeyError, ValueError, OSError, SyntaxError):
         if named := _zone_named(name):
             return named
-    # Only a name such as "IST" is known. The instants are exact in any zone, but months and
-    # business days are not, so take the offset nearest to UTC that gives the same steps.
-    for minutes in sorted(range(-12 * 60, 14 * 60 + 1, 15), key=abs):
-        zone = timezone(timedelta(minutes=minutes))
-        with suppress(InputError):
-            if regular_grid(_decode_times(ticks, kind | {"zone": zone}), step=step).step == step:
-                warnings.warn(f"The zone {name!r} is unknown; times are in {zone}.", stacklevel=4)
-                return zone
-    raise InputError(f"This fit's times are in the zone {name!r}, which is unknown here.")
+    # The first release kept only the name of an offset, such as "IST". The instants are exact.
+    warnings.warn(f"The zone {name!r} is unknown, so the times are in UTC.", stacklevel=2)
+    return UTC
 
 
 def _zone_named(name: str) -> Any:
