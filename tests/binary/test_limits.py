@@ -37,21 +37,25 @@ def test_a_large_model_is_refused_before_it_is_laid_out(make, times):
 
 
 @pytest.mark.smoke
-@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in kB on Linux only")
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads the peak memory as Linux reports it")
 def test_a_pass_over_many_covariates_takes_no_memory_of_its_own():
     script = """
-import resource, jax, numpy as np
+import re, jax, numpy as np
 from jdiff.statespace.information import condition
 from jdiff.statespace.system import Sites, make_system
-system = make_system(20_000, design=np.ones((20_000, 100)), start_sd=1.0)
+jax.config.update("jax_enable_x64", True)
+system = make_system(20_000, design=np.ones((20_000, 199)), start_sd=1.0)
 sites = Sites(*np.ones((2, 20_000)))
 run = jax.jit(lambda *given: condition(*given).moments()).lower(system, sites).compile()
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+before = peak()
 jax.block_until_ready(run(system, sites))
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+print(peak() - before)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
-    assert int(done.stdout) < 100_000
+    assert (
+        int(done.stdout) < 250_000
+    )  # kB: the design takes 32 MB, and a pass copies it a few times
 
 
 def fit_scaled(scale):
