@@ -21,7 +21,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jdiff.binary.approximation.coordinates import Approximation, choose, take
 from jdiff.binary.approximation.parameter_map import ParameterMap, fit_parameter_map
-from jdiff.binary.approximation.starts import start_count, start_sites
+from jdiff.binary.approximation.starts import leverage_of, start_count, start_sites
 from jdiff.binary.approximation.tuning import (
     Mode,
     exploring_points,
@@ -45,8 +45,8 @@ MISSED_RATIO = 50.0
 # A site of this roughness is weakened to each of these powers. Past that many dimensions held by
 # such sites, a weakened copy would never hit the posterior.
 ROUGH_SITE, WEAK_POWERS, MOST_WEAK_DIMENSIONS = 0.12, (0.15, 0.01), 5.0
-# One more copy drops those sites, and any whose predictor is this much less sure than is usual.
-WILD_SPREAD = 2.5
+# One more copy drops those sites, and any whose covariates are this many times as far out as usual.
+WILD_LEVERAGE = 4.0
 _PRIOR_SCOUTS, _SCOUTS_WIDENING, _START_NARROWING = 128, 2.5, 0.1
 
 
@@ -73,7 +73,8 @@ def approximate(key: PRNGKeyArray, target: Target) -> Approximation:
 def _approximate(key: PRNGKeyArray, target: Target) -> Approximation:
     starts, prior_draws = start_count(target), target.sample_prior(key, _PRIOR_SCOUTS)
     prior_map = fit_parameter_map(prior_draws, jnp.full(_PRIOR_SCOUTS, 1 / _PRIOR_SCOUTS))
-    sites_of = partial(start_sites, key, target, prior_map)
+    leverage = leverage_of(target, prior_map)
+    sites_of = partial(start_sites, key, target, prior_map, leverage)
 
     probe = prior_map.moved(prior_map.spread / 2)
 
@@ -112,10 +113,10 @@ def _approximate(key: PRNGKeyArray, target: Target) -> Approximation:
     first = _Search(jnp.array(0), empty, prior_map, *jnp.array([True, False, False]))
     last = jax.lax.while_loop(unfinished, advance, first)
 
-    return _mixture(last.modes, slots == MOST_MODES, ~(last.missed | last.overflowed))
+    return _mixture(last.modes, leverage, slots == MOST_MODES, ~(last.missed | last.overflowed))
 
 
-def _mixture(modes: Mode, with_copies: bool, complete: Array) -> Approximation:
+def _mixture(modes: Mode, leverage: Array, with_copies: bool, complete: Array) -> Approximation:
     """The modes that matter and, where they would help, the best one's weakened copies."""
     used = (modes.log_mass > modes.log_mass[0] - NEGLIGIBLE).at[0].set(True)
     roughness = jnp.max(jnp.linalg.norm(modes.roughness, axis=1), where=used, initial=0)
@@ -125,8 +126,7 @@ def _mixture(modes: Mode, with_copies: bool, complete: Array) -> Approximation:
         rough = best.roughness > ROUGH_SITE
         dimensions = best.expansion.terms[0] * best.marks[0, 1] ** 2
         weak = rough | (dimensions.sum() < MOST_WEAK_DIMENSIONS)
-        spreads = jnp.log(best.marks[0, 1])
-        wild = rough | (spreads > jnp.mean(spreads, where=dimensions > 0) + np.log(WILD_SPREAD))
+        wild = rough | (leverage > WILD_LEVERAGE)
         powers = [*(jnp.where(weak, power, 1) for power in WEAK_POWERS), jnp.where(wild, 0.0, 1)]
         copies = [(best.expansion.weakened(x), best.parameter_map, -jnp.inf) for x in powers]
         parts = jax.tree.map(lambda old, *new: jnp.append(old, jnp.stack(new), 0), parts, *copies)

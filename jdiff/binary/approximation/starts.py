@@ -20,7 +20,7 @@ def start_count(target: Target) -> int:
 
 
 def start_sites(
-    key: PRNGKeyArray, target: Target, parameter_map: ParameterMap, number: Array
+    key: PRNGKeyArray, target: Target, parameter_map: ParameterMap, leverage: Array, number: Array
 ) -> Expansion:
     """The sites of start `number`, for parameters around `parameter_map`."""
     data, (values, _) = target.data, target.constrain(parameter_map.median)
@@ -34,12 +34,10 @@ def start_sites(
     if start_count(target) == 1:
         return expansion_of(Sites(precision, precision * anchor), anchor, link, knots)
 
-    system = target.system(values)
-    loading = jnp.broadcast_to(system.loading, (data.steps, system.state_size))
-    covariates, seen = jnp.concatenate([loading, system.design], 1), data.trials > 0
+    seen = data.trials > 0
     kept = jnp.select(
         [number <= _EVEN_ODDS, number == _USUAL_COVARIATES, number == _USUAL_SHARES],
-        [seen, _usual_half(covariates, seen), _usual_half(anchor[:, None], seen)],
+        [seen, leverage <= 1, _unusualness(anchor[:, None], seen) <= 1],
         open_uniform(key, seen.shape, number) < 0.5,
     )
     even, rough = number == _EVEN_ODDS, rough_sites(data)
@@ -50,10 +48,19 @@ def start_sites(
     return expansion_of(sites, jnp.where(even, 0, anchor), link, knots)
 
 
-def _usual_half(
+def leverage_of(target: Target, parameter_map: ParameterMap) -> Float[Array, " time"]:
+    """How unusual each row's covariates are, where that can make a mode."""
+    if start_count(target) == 1:
+        return jnp.zeros(target.data.steps)
+    system = target.system(target.constrain(parameter_map.median)[0])
+    loading = jnp.broadcast_to(system.loading, (system.steps, system.state_size))
+    return _unusualness(jnp.concatenate([loading, system.design], 1), target.data.trials > 0)
+
+
+def _unusualness(
     columns: Float[Array, "time column"], seen: Bool[Array, " time"]
-) -> Bool[Array, " time"]:
-    """The half of the rows that lies nearest to the columns' medians."""
+) -> Float[Array, " time"]:
+    """Each row's distance from the columns' medians, over the median row's."""
 
     def median(values: Array) -> Array:
         return jnp.sort(jnp.where(seen[:, None], values, jnp.inf), 0)[seen.sum() // 2]
@@ -62,4 +69,4 @@ def _usual_half(
     # A geometric mean, which one wild value cannot blow up.
     typical = jnp.exp(jnp.mean(jnp.log(distances), 0, where=distances > 0))
     scores = jnp.where(distances > 0, distances / typical, 0).sum(1, keepdims=True)
-    return scores[:, 0] <= median(scores)
+    return scores[:, 0] / (median(scores) + 1e-300)
