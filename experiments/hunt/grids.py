@@ -129,7 +129,8 @@ def _states(case: Case, size: int) -> tuple[np.ndarray, np.ndarray]:
     counts = (np.append(each, each.sum()) for each in (case.y, case.trials))
     centres, errors = _own_fits(case, *counts)
     shares = np.append(np.ones(len(case.y)), 4)
-    extreme = np.all((case.y == 0) | (case.y == case.trials))
+    # Heavy tails, or no outcome but all and none, leave the states free to go as far as the prior.
+    extreme = case.nu is not None or np.all((case.y == 0) | (case.y == case.trials))
     reach = 8 * case.prior_sd[0] + (100 if extreme else 10) * (1 + np.abs(centres).max())
     reach += 30 * extreme * np.max(case.sd_prior)
     fine = np.sort(np.ravel(centres + errors * np.sinh(np.linspace(-25, 25, 601))[:, None]))

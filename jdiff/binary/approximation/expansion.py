@@ -15,7 +15,8 @@ class Expansion(NamedTuple):
 
     Where the data are weak, the best sites depend on the components' parameters. `changes` holds
     what each of them adds at its `knots` to the precision and the slope, and `level_changes` the
-    same for `level`, the sum of the levels. Between knots the changes are interpolated.
+    same for `level`, the sum of the levels. Between knots the changes are interpolated, so that
+    precisions which grow by exp(`growth`) from one knot to the next do so geometrically.
 
     `pivots` holds a predictor, its log odds and their slope. They tie the sites to the link that
     they were fitted under.
@@ -27,11 +28,12 @@ class Expansion(NamedTuple):
     knots: Float[Array, "parameter knot"]
     changes: Float[Array, "parameter knot 2 time"]
     level_changes: Float[Array, "parameter knot"]
+    growth: Float[Array, "parameter knot-1"]
     pivots: Float[Array, "3 time"]
 
     def at(self, parameters: Float[Array, " parameter"]) -> tuple[Sites, Array]:
         """The sites, and the log of their constant factor."""
-        shares = _hats(parameters[: len(self.knots)], self.knots)
+        shares = _hats(parameters[: len(self.knots)], self.knots, self.growth)
         change = shares.ravel() @ self.changes.reshape(shares.size, self.terms.size)
         precision, slope = self.terms + change.reshape(self.terms.shape)
         sites = around(self.anchor, jnp.maximum(precision, self.terms[0] / 50), slope)
@@ -67,7 +69,16 @@ def expansion_of(sites: Sites, anchor: Array, link: AbstractLink, knots: Array) 
     """The expansion that gives `sites` whatever the parameters are."""
     terms = jnp.stack([sites.precision, sites.shift - sites.precision * anchor])
     changes = jnp.zeros((*knots.shape, *terms.shape))
-    return Expansion(anchor, terms, jnp.zeros(()), knots, changes, 0 * knots, pivots(link, anchor))
+    return Expansion(
+        anchor,
+        terms,
+        jnp.zeros(()),
+        knots,
+        changes,
+        0 * knots,
+        0 * knots[:, 1:],
+        pivots(link, anchor),
+    )
 
 
 def pivots(link: AbstractLink, predictor: Array) -> Float[Array, "3 time"]:
@@ -88,8 +99,9 @@ def log_odds_and_slope(link: AbstractLink, predictor: Array) -> tuple[Array, Arr
     return jax.jvp(log_odds, (predictor,), (jnp.ones_like(predictor),))
 
 
-def _hats(x: Array, knots: Array) -> Array:
-    """Each knot's weight in a linear interpolation at x, which is constant past the ends."""
+def _hats(x: Array, knots: Array, growth: Array) -> Array:
+    """Each knot's weight in the interpolation at x, which is constant past the ends."""
     passed = jnp.clip((x[:, None] - knots[:, :-1]) / (knots[:, 1:] - knots[:, :-1]), 0, 1)
-    ends = jnp.ones((len(x), 1))
+    growth = jnp.where(jnp.abs(growth) < 1e-6, 1e-6, growth)
+    passed, ends = jnp.expm1(growth * passed) / jnp.expm1(growth), jnp.ones((len(x), 1))
     return jnp.concatenate([ends, passed], 1) - jnp.concatenate([passed, 0 * ends], 1)

@@ -183,6 +183,8 @@ def _refit_sites(target: Target, mode: Mode, tabulate: Array, fresh: Array) -> t
     changes, level_changes = (
         jnp.where(tabulate, column[rows] - column[0], 0) for column in (table, levels)
     )
+    logs = jnp.mean(jnp.log(table[:, 0] + 1e-4 * table[0, 0]), 1, where=table[0, 0] > 0)
+    growth = jnp.where(tabulate, jnp.nan_to_num(jnp.diff(logs[rows])), 0)
     marks, tied = jnp.array([[central.mean, central.sd]] * 2), old.pivots
     if target.model.link_parameters():
         tied, (log_odds, slope) = (
@@ -190,7 +192,9 @@ def _refit_sites(target: Target, mode: Mode, tabulate: Array, fresh: Array) -> t
             log_odds_and_slope(link, central.mean),
         )
         marks = marks.at[1].set(jnp.stack([log_odds, slope * central.sd]))
-    expansion = Expansion(central.mean, table[0], levels[0], knots, changes, level_changes, tied)
+    expansion = Expansion(
+        central.mean, table[0], levels[0], knots, changes, level_changes, growth, tied
+    )
     fitted = mode._replace(expansion=expansion, marks=marks, roughness=central.roughness)
     return fitted, central.change
 

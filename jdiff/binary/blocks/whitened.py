@@ -157,7 +157,12 @@ class WhitenedParameters(AbstractWhitenedBlock):
             mode = jnp.where(
                 coin < 0.5, pick(approximation.log_shares, uniform), current.slice.mode
             )
-            proposal, log_proposal = propose(target, approximation, mode, white, current.noise)
+            noise = current.noise
+            if approximation.slots > 1:
+                # A point far out in one mode's coordinates would be as far out in any other's.
+                redrawn = standard_normal(jax.random.fold_in(key, 2**30), noise.shape)
+                noise = jnp.where((coin < 0.25) & (mode != current.slice.mode), redrawn, noise)
+            proposal, log_proposal = propose(target, approximation, mode, white, noise)
             log_ratio = log_weight(target, approximation, proposal, log_proposal) - own_weight
             gain = context.gain * (mode == current.slice.mode)
             log_angle += gain * (_acceptance(log_ratio) - self.target_acceptance)

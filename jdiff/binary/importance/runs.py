@@ -26,7 +26,7 @@ PILOT_RUNS, MAX_RUNS = 256, 2**22
 MOST_ATTEMPTS, MOST_REFITS, MOST_TEMPERATURES = 7, 2, 512
 WALLED = 0.3
 # Below either of these, the weights' own spread no longer measures the error.
-LEAST_ESS, LEAST_EVENNESS = 50, 0.15
+LEAST_ESS, LEAST_EVENNESS = 50, 0.2
 # The share that an attempt must reach. Annealing cannot mend every unevenness, so each attempt
 # asks for less than the one before, and runs that have passed their pilot are given up less soon.
 WANTED_EFFICIENCY, PATIENCE, AFTER_PILOT = 0.25, 0.85, 0.65
