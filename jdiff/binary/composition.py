@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Self
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -20,17 +21,19 @@ from jdiff.binary.priors import (
     Support,
     Values,
     as_normal,
+    check_parameter,
     is_prior,
+    repeated,
     start_values,
 )
 from jdiff.binary.units import CENTRAL_LOG_ODDS, ProbitUnits
-from jdiff.errors import InputError
+from jdiff.errors import InputError, quoted
 from jdiff.statespace.system import System, Trajectory, add
-from jdiff.timeaxis.alignment import check_aligned
+from jdiff.timeaxis.alignment import RowLabels, check_aligned
 
 RESERVED_NAMES = (
     *("y", "probability", "underlying", "predictor", "innovations"),
-    *("time", "chain", "draw"),
+    *("time", "chain", "draw", "trials", "lower", "upper", "surprise", "outlier_weight"),
 )
 
 
@@ -41,6 +44,7 @@ class AbstractModel(Replaceable):
         clock: When the rows fall, if they are not one step apart.
         units: What carries default priors, which components hold in probit units, to the link's.
         overrides: Priors and numbers, by name, that stand in for the components' own.
+        sessions: A number from 0 for each row's session.
     """
 
     components: tuple[AbstractComponent, ...]
@@ -48,6 +52,8 @@ class AbstractModel(Replaceable):
     clock: Clock | None = None
     units: ProbitUnits | None = None
     overrides: dict[str, Parameter] | None = None
+    sessions: Float[ArrayLike, " row"] | None = None
+    session_index: RowLabels | None = eqx.field(static=True, default=None)
 
     def check_aligned(self, **data: Any) -> None:
         """Refuse pandas data and covariates whose indexes differ."""
@@ -55,7 +61,7 @@ class AbstractModel(Replaceable):
             f"the covariates of component {number}": part.covariate_index()
             for number, part in enumerate(self.components, 1)
         }
-        check_aligned(**data, **covariates)
+        check_aligned(**data, **covariates, sessions=self.session_index)
 
     def for_series(
         self,
@@ -88,25 +94,61 @@ class AbstractModel(Replaceable):
             carried.append({name: w * (1 - taken) for name, w in part.free_level().items()})
             for weights in carried[-1].values():
                 taken = taken | (weights + np.zeros(1) != 0).any()
-        scales = Scales(span or steps, whole, taken)
-        filled = self.replace(components=tuple(p.with_defaults(scales) for p in self.components))
-        if isinstance(self.link, Probit):
-            return filled
+        sessions: Any = self.sessions
+        if sessions is not None and len(sessions) != rows:
+            raise InputError(f"The sessions have {len(sessions)} rows, but y has {rows}.")
+        scales = Scales(
+            span or steps, whole, taken, None if sessions is None else sessions.max() + 1
+        )
+        parts = tuple(part.with_defaults(scales) for part in self.components)
+        filled = self.replace(components=parts, session_index=None)
+        filled._check_overrides()
+        if sessions is not None and not any(part.follows_sessions for part in parts):
+            raise InputError(
+                "Sessions need a trend, an AR1 or drifting coefficients, which can jump."
+            )
+        return filled.replace(units=filled._units_for(self, carried, log_odds))
 
-        units = self.units or ProbitUnits((), {}, log_odds)
+    def _units_for(
+        self,
+        given: "AbstractModel",
+        carried: list[dict[str, Any]],
+        log_odds: Float[ArrayLike, " 2"],
+    ) -> ProbitUnits | None:
+        """The units of the priors that this model has and `given` left out."""
+        link = self.link.unbounded()
+        if isinstance(link, Probit):
+            return None
+        # Between a floor and a ceiling, the overall rate says little about the predictor.
+        units = self.units or ProbitUnits(
+            (), {}, log_odds if link is self.link else CENTRAL_LOG_ODDS
+        )
         names, levels = list(units.names), dict(units.weights)
-        for given, own, (part, suffix) in zip(
-            self.components, carried, filled.suffixed(), strict=True
+        for own, weights, (part, suffix) in zip(
+            given.components, carried, self.suffixed(), strict=True
         ):
-            chosen = given.parameters() | given.starts()
+            chosen = own.parameters() | own.starts()
             scaled = [*part.starts(), *(n for n, x in part.supports().items() if x == SD)]
             names += [name + suffix for name in scaled if chosen.get(name) is None]
-            levels |= {name + suffix: weights for name, weights in own.items()}
-        if len(names) == len(units.names):
-            return filled
-        return filled.replace(
-            units=units.replace(names=tuple(names), weights=levels).fitted_to(self.link)
-        )
+            levels |= {name + suffix: weight for name, weight in weights.items()}
+        names = [name for name in names if name not in (self.overrides or ())]
+        if tuple(names) == units.names:
+            return self.units
+        return units.replace(names=tuple(names), weights=levels).fitted_to(link)
+
+    def _check_overrides(self) -> None:
+        if self.overrides is None:
+            return
+        assumptions, supports = self.assumptions(), self.supports()
+        for name in [*self.overrides, *self.link_parameters()]:
+            if name not in assumptions:
+                raise InputError(
+                    f"The model has no {quoted(name)}. Choose from {', '.join(assumptions)}."
+                )
+            value, (low, high, *_) = assumptions[name], supports[name]
+            # A prior may reach down to 0, where a fixed value has a floor.
+            ends = (min(low, 0), high if high <= 1 else np.inf) if is_prior(value) else (low, high)
+            check_parameter(name, value, *ends, size=_size(value) or np.size(value))
 
     def describe(self) -> str:
         """The model in a few words."""
@@ -115,7 +157,7 @@ class AbstractModel(Replaceable):
             for name, value in self.link_parameters().items()
         ]
         parts = " + ".join(type(part).__name__ for part in self.components)
-        return ", ".join([parts, f"{type(self.link).__name__} link", *settings])
+        return ", ".join([parts, f"{self.link.describe()} link", *settings])
 
     def assumptions(self) -> dict[str, Parameter]:
         """Every prior and fixed value by name, those of first states and coefficients included.
@@ -136,7 +178,7 @@ class AbstractModel(Replaceable):
         others = {name: value for name, value in changes.items() if name not in of_link}
         overrides = (self.overrides or {}) | others
         link = self.link.with_parameters(of_link)
-        units = self.units.fitted_to(link) if self.units and of_link else self.units
+        units = self.units.fitted_to(link.unbounded()) if self.units and of_link else self.units
         return self.replace(link=link, units=units, overrides=overrides)
 
     def parameters(self) -> dict[str, Parameter]:
@@ -179,7 +221,7 @@ class AbstractModel(Replaceable):
 
     def system(self, values: Values, time: range) -> System:
         """The Gaussian prior of the predictor, with the learned parameters at `values`."""
-        steps = Steps(time, self.clock)
+        steps = Steps(time, self.clock, self.sessions)
         return add([part.system(given, steps) for part, _, given in self._given(values)])
 
     def report(self, values: Values, trajectory: Trajectory, time: range) -> tuple[Values, Values]:
@@ -189,7 +231,7 @@ class AbstractModel(Replaceable):
         states = trajectory.states
         first, coefficients = jnp.split(trajectory.start, [states.shape[1]])
         for part, suffix, given in self._given(values):
-            system = part.system(given, Steps(time, self.clock))
+            system = part.system(given, Steps(time, self.clock, self.sessions))
             own, states = jnp.split(states, [system.state_size], axis=1)
             own_first, first = jnp.split(first, [system.state_size])
             fixed, coefficients = jnp.split(coefficients, [system.design.shape[1]])
@@ -212,9 +254,15 @@ class AbstractModel(Replaceable):
 
     def _declared(self, part: AbstractComponent, suffix: str) -> list[dict[str, Parameter]]:
         """A component's parameters, and its starts."""
-        overrides = self.overrides or {}
+
+        def chosen(name: str, own: Parameter) -> Parameter:
+            if (override := (self.overrides or {}).get(name + suffix)) is None:
+                return own
+            size = _size(own) or len(part.labels().get(name, ()))
+            return repeated(override, size) if size else override
+
         return [
-            {name: overrides.get(name + suffix, value) for name, value in own.items()}
+            {name: chosen(name, value) for name, value in own.items()}
             for own in (part.parameters(), part.starts())
         ]
 
@@ -225,8 +273,9 @@ class AbstractModel(Replaceable):
             return values[name] if is_prior(value) else jnp.asarray(value, float)
 
         units = self.units
-        if units is not None and "nu" in self.learned_link_parameters():
-            units = units.following(self.link_given(values))
+        supports = self.link.supports()
+        if units and any(supports.get(n, ANY).scaled for n in self.learned_link_parameters()):
+            units = units.following(self.link_given(values).unbounded())
         for part, suffix in self.suffixed():
             parameters, starts = self._declared(part, suffix)
             own = {name: value_of(name + suffix, value) for name, value in parameters.items()}
@@ -237,6 +286,11 @@ class AbstractModel(Replaceable):
                     name, *(units.of_start(name + suffix, *moments) if units else moments)
                 )
             yield part, suffix, own
+
+
+def _size(value: Parameter) -> int:
+    """The entries of a prior that has several, and else 0."""
+    return sum(value.shape()[:1]) if isinstance(value, dist.Distribution) else 0
 
 
 def _sampled(starts: dict[str, Parameter]) -> dict[str, Parameter]:

@@ -81,7 +81,8 @@ def with_noise(model: Model, noise: Overdispersion | None = None) -> Model:
 def noise_log_bayes_factor(series: Series, key: Any = 0) -> float | None:
     """See `OverdispersionChoice.log_bayes_factor`."""
     model = series.rows.model
-    if model.noise_names() or not _neighbours_differ(series.data):
+    has_noise = any(isinstance(part, Overdispersion) for part in model.components)
+    if has_noise or not _neighbours_differ(series.data):
         return None
     target = series.with_model(with_noise(model)).target
     # The model without noise is one with next to none, which needs no program of its own.

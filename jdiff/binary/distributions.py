@@ -73,3 +73,32 @@ class TanhNormal(Distribution):
 
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:  # type: ignore[override]
         return jnp.tanh(self.loc + self.scale * jax.random.normal(key, self.shape(sample_shape)))
+
+
+class Tapered(Distribution):
+    """A small share of a range: `room` times a Beta(1, 10) variable.
+
+    Args:
+        room: The upper end of the range, which starts at 0.
+    """
+
+    arg_constraints = {"room": constraints.positive}  # noqa: RUF012
+    reparametrized_params = ["room"]  # noqa: RUF012
+    _POWER = 10
+
+    def __init__(self, room: ArrayLike = 1.0, *, validate_args: bool | None = False) -> None:
+        self.room = room
+        super().__init__(np.shape(room), validate_args=validate_args)
+
+    @constraints.dependent_property(is_discrete=False, event_dim=0)
+    def support(self) -> constraints.Constraint:  # type: ignore[override]
+        return constraints.interval(0.0, self.room)
+
+    @validate_sample
+    def log_prob(self, value: ArrayLike) -> Array:
+        log_peak = math.log(self._POWER) - jnp.log(self.room)
+        return log_peak + (self._POWER - 1) * jnp.log1p(-jnp.divide(value, self.room))
+
+    def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:  # type: ignore[override]
+        kept = jax.random.uniform(key, self.shape(sample_shape)) ** (1 / self._POWER)
+        return jnp.multiply(self.room, 1 - kept)

@@ -162,16 +162,18 @@ def _continued(series: Series, steps: int, x: Any) -> AbstractModel:
     """The model, with the future covariates and times after the past ones."""
     model = series.target.model
     needed = sum(part.covariates() is not None for part in model.components)
-    given = [] if x is None else list(x) if needed > 1 and isinstance(x, list | tuple) else [x]
-    if len(given) != needed:
+    # One table serves all the components, which find their columns in it by name.
+    given = [x] * needed if x is None or hasattr(x, "columns") else [x]
+    given = list(x) if needed > 1 and isinstance(x, list | tuple) else given
+    if len(given) != needed or (x is not None and not needed):
         raise InputError(
-            f"The model has {needed} Regression components, so x must hold the future covariates "
-            f"of as many, not {len(given)}."
+            f"The model has {needed} components with covariates, so x must be a table or hold the "
+            "future covariates of as many."
         )
     parts = []
     for part in model.components:
         if part.covariates() is not None:
-            past, rows = np.asarray(part.covariates()), part.read_covariates(given.pop(0))
+            past, rows = np.asarray(part.covariates()), part.read_covariates(given.pop(0), steps)
             if np.shape(rows) != (wanted := (steps, past.shape[1])):
                 raise InputError(
                     f"The future covariates have shape {np.shape(rows)}, not {wanted}."
@@ -180,7 +182,10 @@ def _continued(series: Series, steps: int, x: Any) -> AbstractModel:
         part.check_steps(series.steps + steps)
         parts.append(part)
     clock = series.timeline.clock_for(series.steps + steps)
-    return model.replace(components=tuple(parts), clock=clock)
+    sessions = model.sessions
+    if sessions is not None:
+        sessions = np.pad(np.asarray(sessions)[: series.steps], (0, steps), "edge")
+    return model.replace(components=tuple(parts), clock=clock, sessions=sessions)
 
 
 @partial(program, static_argnames=("last_step",))

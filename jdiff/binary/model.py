@@ -1,15 +1,18 @@
 """A binary state space model: components, a link, and their priors."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 
 from jdiff.binary.components import AbstractComponent, Sum
 from jdiff.binary.composition import AbstractModel
 from jdiff.binary.links import AbstractLink, Probit
-from jdiff.binary.observations import as_numbers, checked_trials, observe
+from jdiff.binary.observations import as_numbers, checked_trials, coded, observe
+from jdiff.binary.priors import Parameter
 from jdiff.binary.target import Target
 from jdiff.errors import InputError
+from jdiff.timeaxis.alignment import RowLabels
 
 
 class Model(AbstractModel):
@@ -18,10 +21,16 @@ class Model(AbstractModel):
     Args:
         components: What adds up to η_t: one component, or a sum of them.
         link: F, which is probit if left out.
+        sessions: A label for each row. Where it changes, levels and drifting coefficients jump by a
+            learned amount, and an `AR1` forgets a learned share.
     """
 
     def __init__(
-        self, components: AbstractComponent | Sum, link: AbstractLink | None = None
+        self,
+        components: AbstractComponent | Sum,
+        link: AbstractLink | None = None,
+        *,
+        sessions: Any = None,
     ) -> None:
         if not isinstance(components, AbstractComponent | Sum):
             raise InputError("A model takes a component, such as LocalLevel(), or a sum of them.")
@@ -32,6 +41,16 @@ class Model(AbstractModel):
         self.components = components.parts if isinstance(components, Sum) else (components,)
         self.link = Probit() if link is None else link
         self.clock = self.units = self.overrides = None
+        self.sessions = None if sessions is None else coded(sessions, "the session")[0]
+        self.session_index = RowLabels.of(sessions)
+
+    def with_priors(self, priors: Mapping[str, Parameter]) -> Self:
+        """The model with other priors, or fixed values.
+
+        Args:
+            priors: By the names that results use, such as "level_sd", "level_start" or "nu".
+        """
+        return self.with_assumptions(dict(priors))
 
     def __call__(
         self, y: Any = None, trials: Any = None, offset: Any = None, *, steps: int | None = None
@@ -54,6 +73,7 @@ class Model(AbstractModel):
     def _length(self, trials: Any, offset: Any) -> int:
         given = [as_numbers(v, "trials and offset") for v in (trials, offset) if v is not None]
         given += [x for part in self.components if (x := part.covariates()) is not None]
+        given += [] if self.sessions is None else [self.sessions]
         for array in given:
             if array.ndim:
                 return len(array)

@@ -103,3 +103,17 @@ def refuse_rows(bad: np.ndarray, cause: str, *columns: np.ndarray) -> None:
         row = int(bad.argmax())
         cause = cause.format(*(c[row] for c in columns)) if columns else cause
         raise InputError(f"Row {row + 1} (position {row}): {cause}.")
+
+
+def coded(
+    labels: Any, name: str, missing: float | None = None
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """A number for each label, and the distinct labels as text. `missing` allows rows with none."""
+    import pandas as pd
+
+    if np.ndim(labels) != 1 or is_traced(labels):
+        raise InputError(f"The labels of {name} must be one sequence, and cannot be traced.")
+    codes, distinct = pd.factorize(pd.Series(labels), sort=True)
+    if missing is None:
+        refuse_rows(codes < 0, f"{name} is missing")
+    return np.where(codes < 0, missing or 0.0, codes), tuple(map(str, distinct))

@@ -45,7 +45,7 @@ class Support(NamedTuple):
 
     Attributes:
         known: Whether a fixed value is a fact, as a period is, which searches leave alone.
-        scaled: Whether it is in the units of the predictor.
+        scaled: Whether it is in the predictor's units or, for a link's, changes them.
     """
 
     low: float = -math.inf
@@ -57,8 +57,13 @@ class Support(NamedTuple):
 ANY, POSITIVE, SD = Support(), Support(0.0), Support(0.0, scaled=True)
 
 
-def log_normal(median: float, log_sd: float) -> dist.LogNormal:
-    return dist.LogNormal(math.log(median), log_sd, validate_args=False)
+def log(x: Any) -> Any:
+    """The logarithm, on the host unless `x` is traced."""
+    return jnp.log(x) if is_traced(x) else np.log(x)
+
+
+def log_normal(median: ArrayLike, log_sd: float) -> dist.LogNormal:
+    return dist.LogNormal(log(median), log_sd, validate_args=False)
 
 
 def is_prior(value: Any) -> bool:

@@ -121,7 +121,11 @@ def lay_out(
         part if x is None else part.with_covariates(x[row_at])
         for part, x in zip(model.components, covariates, strict=True)
     )
-    laid_out = model.replace(components=parts, clock=timeline.clock_for(len(row_at)))
+    clock, sessions = (
+        timeline.clock_for(len(row_at)),
+        _sessions_at(model.sessions, row_at, timeline),
+    )
+    laid_out = model.replace(components=parts, clock=clock, sessions=sessions)
     leaves, structure = jax.tree.flatten(Target(laid_out, data))
     target = jax.tree.unflatten(structure, map(_in_double, leaves))
     if step is None:
@@ -138,6 +142,21 @@ def alike(named: Mapping[Name, Series]) -> list[dict[Name, Series]]:
         leaves, structure = jax.tree.flatten(series.target)
         groups.setdefault((structure, *map(np.shape, leaves)), {})[name] = series
     return list(groups.values())
+
+
+def _sessions_at(sessions: Any, row_at: np.ndarray, timeline: Timeline) -> Any:
+    """Each step's session. A gap belongs to the session before it."""
+    if sessions is None:
+        return None
+    laid_out = sessions[row_at[np.maximum.accumulate(np.arange(len(row_at)) * (row_at >= 0))]]
+    if timeline.clock is not None and not is_traced(sessions):
+        shared = np.diff(np.asarray(timeline.clock.elapsed)) == 0
+        if np.sum(shared & (np.diff(laid_out)[: len(shared)] != 0)) > sessions.max():
+            raise InputError(
+                "The sessions overlap in time. If time starts again in each, leave it out "
+                "(--time none), so that the rows are taken in order."
+            )
+    return laid_out
 
 
 def _check_follows_time(model: Model) -> None:

@@ -62,6 +62,13 @@ class Target(eqx.Module):
         of_link = self.model.learned_link_parameters()
         return self.layout()[of_link[0]][0].start if of_link else self.parameter_count
 
+    @property
+    def knot_count(self) -> int:
+        """How many of the parameters do more than stretch the predictor. The rest come last."""
+        core = self.model.link.symmetric_core()
+        last = [name for name in self.layout() if core is not None and name in core.parameters()]
+        return self.layout()[last[0]][0].start if last else self.parameter_count
+
     def constrain(self, parameters: Float[Array, " parameter"]) -> tuple[Values, Array]:
         """The parameters' values by name, and the log prior density of the unconstrained vector."""
         values, log_prior, priors = {}, jnp.zeros(()), self.model.priors()

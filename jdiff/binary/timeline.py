@@ -41,7 +41,7 @@ class Timeline:
     @property
     def span(self) -> float:
         """The steps from the first row to the first future one."""
-        return len(self.row_at) if self.clock is None else self._elapsed[-1] + self.stride
+        return len(self.row_at) if self.clock is None else self.elapsed[-1] + self.stride
 
     @property
     def places(self) -> np.ndarray:
@@ -52,12 +52,13 @@ class Timeline:
         """The clock of these rows and of future ones, `rows` in all."""
         if self.clock is None:
             return None
-        ahead = self._elapsed[-1] + self.stride * np.arange(1, rows - len(self.row_at) + 1)
-        return Clock(np.append(self._elapsed, ahead), self.clock.whole)
+        ahead = self.elapsed[-1] + self.stride * np.arange(1, rows - len(self.row_at) + 1)
+        return Clock(np.append(self.elapsed, ahead), self.clock.whole)
 
     @property
-    def _elapsed(self) -> np.ndarray:
-        return np.asarray(self.clock and self.clock.elapsed)
+    def elapsed(self) -> np.ndarray:
+        """The steps from the first row to each."""
+        return np.arange(len(self.row_at)) if self.clock is None else np.asarray(self.clock.elapsed)
 
 
 def numbered(rows: int) -> Timeline:

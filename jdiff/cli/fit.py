@@ -20,7 +20,15 @@ def fit(
     time: Time = None,
     y: Annotated[str | None, option("--y", "COL", "The column of outcomes or counts.")] = None,
     trials: Annotated[str | None, option("--trials", "COL", "The column of trials.")] = None,
-    x: Annotated[list[str] | None, option("--x", "COL", "A covariate; repeatable.")] = None,
+    x: Annotated[
+        list[str] | None, option("--x", "COL", "A covariate; text is a category. Repeatable.")
+    ] = None,
+    category: Annotated[
+        list[str] | None, option("--category", "COL", "A covariate whose numbers are labels.")
+    ] = None,
+    session: Annotated[
+        str | None, option("--session", "COL", "Let the state jump where this column changes.")
+    ] = None,
     offset: Annotated[
         str | None, option("--offset", "COL", "A known part of the predictor.")
     ] = None,
@@ -28,18 +36,29 @@ def fit(
         str | None, option("--success", "TEXT", "The outcome that counts as 1.")
     ] = None,
     by: By = None,
+    pool: Annotated[bool, switch("--pool", "Draw the --by series toward a group curve.")] = False,
     link: Annotated[
         list[str] | None,
         option(
             "--link",
             "L",
-            "probit (default), logit, t, slash or variance-gamma; t:4 fixes its nu. "
-            "Repeat it to rank links by their evidence.",
+            "probit (default), logit, cloglog, t, skew-t, slash or variance-gamma; t:4 fixes its "
+            "nu. Repeat it to rank links by their evidence.",
         ),
     ] = None,
     nu: Annotated[float | None, option("--nu", "N", "Fix nu, which is otherwise learned.")] = None,
+    chance: Annotated[
+        float | None, option("--chance", "P", "A floor: the chance of success by guessing.")
+    ] = None,
+    lapse: Annotated[bool, switch("--lapse", "Learn a lapse rate.")] = False,
+    prior: Annotated[
+        list[str] | None,
+        option(
+            "--prior", "NAME=LAW", "Such as level_sd='HalfNormal(0.1)', or a number. Repeatable."
+        ),
+    ] = None,
     trend: Annotated[
-        str, option("--trend", "T", "level (default), linear, smooth, ar1 or none.")
+        str, option("--trend", "T", "level (default), linear, smooth, cyclic, ar1 or none.")
     ] = "level",
     seasonal: Annotated[
         list[float] | None, option("--seasonal", "STEPS", "A seasonal period; repeatable.", min=2)
@@ -49,6 +68,9 @@ def fit(
     ] = None,
     drifting: Annotated[bool, switch("--drifting", "Let the seasonal pattern change.")] = False,
     varying: Annotated[bool, switch("--varying", "Let the covariates' effects change.")] = False,
+    varying_x: Annotated[
+        list[str] | None, option("--varying-x", "COL", "A covariate whose effect changes.")
+    ] = None,
     overdispersion: Annotated[
         str,
         option(
@@ -66,6 +88,20 @@ def fit(
             min=1,
         ),
     ] = None,
+    backtest: Annotated[
+        int | None,
+        option("--backtest", "H", "Score forecasts H steps ahead from many origins.", min=1),
+    ] = None,
+    above: Annotated[
+        float | None, option("--above", "P", "From when is the probability surely above P?")
+    ] = None,
+    higher: Annotated[
+        tuple[str, str] | None,
+        option("--higher", "T1 T2", "How likely is it to be higher at T1 than at T2?"),
+    ] = None,
+    effects: Annotated[
+        bool, switch("--effects", "Give each covariate's effect on the probability.")
+    ] = False,
     evidence: Annotated[bool, switch("--evidence", "Give the log marginal likelihood.")] = False,
     b: Annotated[
         float | None,
@@ -107,6 +143,9 @@ def fit(
         ("--harmonics", harmonics, "--seasonal", seasonal),
         ("--bound", bound, "two --link flags, which make a verdict", len(set(link or ())) > 1),
         ("--b", b is not None, "two --link flags", len(set(link or ())) > 1),
+        ("--pool", pool, "--by", by),
+        ("--effects", effects, "--x", x or category or varying_x),
+        ("--above", above is not None, "a probability between 0 and 1", 0 < (above or 0) < 1),
     ]:
         if used and not given:
             raise InputError(f"{flag} needs {needed}.")
@@ -114,36 +153,55 @@ def fit(
         raise InputError(f"--overdispersion takes auto, yes or no, not {quoted(overdispersion)}.")
     if by and len(link or ()) > 1:
         raise InputError("Give one --link with --by.")
+    alone: dict[str, object] = {
+        "--trend": trend != "level",
+        "--seasonal": seasonal,
+        "--session": session,
+    }
+    alone |= {"--varying": varying or varying_x, "--backtest": backtest, "--one-step": one_step}
+    if pool and (flags := [flag for flag, used in alone.items() if used]):
+        raise InputError(f"--pool fits local levels with fixed covariates, so not with {flags[0]}.")
+    laws = dict(text.partition("=")[::2] for text in prior or ())
+    if overdispersion == "auto" and "noise_sd" in laws:
+        overdispersion = "yes"
     bounds = parse_bounds(bound)
 
     from jdiff.tables import read_outcomes
 
+    covariates = list(dict.fromkeys([*(x or ()), *(varying_x or ())]))
     reading = read_outcomes(
         file,
         time=time,
         y=y,
         trials=trials,
-        x=x or (),
+        x=covariates,
         offset=offset,
         by=by,
         success=success,
         options=read_options,
+        session=session,
+        category=category or (),
     )
     configure_jax()
 
+    from jdiff.binary.presets import prior_from_text
     from jdiff.cli import fit_files
     from jdiff.cli.fit_job import Job, named_links
     from jdiff.cli.fit_output import report
+    from jdiff.cli.fit_pooled import PooledOutcome, run_pooled
+    from jdiff.cli.fit_questions import Questions
 
+    drifts = zip(reading.x_columns, covariates, strict=False)
     job = Job(
         reading,
-        named_links(link or ["probit"], nu),
+        named_links(link or ["probit"], nu, chance, lapse),
         {
             "trend": trend,
             "periods": seasonal or (),
             "harmonics": harmonics,
             "drifting": drifting,
-            "varying": varying,
+            "varying": varying or [name for name, given in drifts if given in (varying_x or ())],
+            "priors": {name.strip(): prior_from_text(law) for name, law in laws.items()},
         },
         {
             "draws": draws,
@@ -160,12 +218,18 @@ def fit(
         bounds,
         overdispersion,
         b,
+        backtest,
+        Questions(above, higher, effects),
+        pool,
     )
     if out is not None:
         fit_files.prepare(out, job, file)
-    outcome = job.run()
+    outcome = run_pooled(job) if pool else job.run()
     try:
-        report(reading, outcome, as_json)
+        if isinstance(outcome, PooledOutcome):
+            outcome.report(as_json)
+        else:
+            report(reading, outcome, as_json)
     finally:
         # Even if the reader of a pipe has gone, as `head` does.
         if out is not None:

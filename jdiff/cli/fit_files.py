@@ -9,6 +9,7 @@ import pandas as pd
 
 from jdiff.binary import Fits
 from jdiff.cli.fit_job import Job, Outcome
+from jdiff.cli.fit_pooled import PooledOutcome
 from jdiff.cli.output import note, refuse_input_file
 from jdiff.errors import InputError, quoted
 from jdiff.report.text import file_names, write_csv
@@ -29,14 +30,18 @@ def prepare(folder: Path, job: Job, source: str) -> None:
             raise InputError(f"{quoted(path)} is in the way. Move it, or choose another --out.")
 
 
-def save(folder: Path, job: Job, outcome: Outcome) -> None:
+def save(folder: Path, job: Job, outcome: Outcome | PooledOutcome) -> None:
     """However this stops, the folder never holds files of two fits."""
     earlier, staging = _earlier(folder), folder / _STAGING
-    kept = {x: of for x, of in _planned(job).items() if not of or of in outcome.analyses}
+    fitted = outcome.analyses if isinstance(outcome, Outcome) else {}
+    kept = {x: of for x, of in _planned(job).items() if not of or of in fitted}
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir()
     try:
-        _write(staging, job, outcome)
+        if isinstance(outcome, PooledOutcome):
+            outcome.write(staging)
+        else:
+            _write(staging, job, outcome)
         # The index names every file of either fit until the exchange is over.
         _write_index(folder, dict.fromkeys([*sorted(earlier), _UNFINISHED], "") | kept)
         (folder / _UNFINISHED).write_text("jdiff fit stopped while it saved. Run it again.\n")
@@ -64,10 +69,13 @@ def _write(folder: Path, job: Job, outcome: Outcome) -> None:
         analysis.fit.save(folder / f"fit{ending}.nc")
         table = analysis.fit.to_frame()
         if analysis.predictions is not None:
-            table = table.join(analysis.predictions.to_frame())
+            table = pd.concat([table, analysis.predictions.to_frame()], axis=1)
         write_csv(table, folder / f"probability{ending}.csv")
         if analysis.forecast is not None:
             write_csv(analysis.forecast.to_frame(), folder / f"forecast{ending}.csv")
+        if analysis.backtest is not None:
+            write_csv(analysis.backtest.to_frame(), folder / f"backtest{ending}.csv")
+            analysis.backtest.plot().savefig(folder / f"backtest{ending}.png")
         if not isinstance(overview, Fits):
             analysis.fit.plot(analysis.forecast).savefig(folder / f"fit{ending}.png")
         if overview is None and analysis.sensitivity is not None:
@@ -82,19 +90,19 @@ def _write(folder: Path, job: Job, outcome: Outcome) -> None:
 
 def _endings(job: Job) -> dict[str, str]:
     """What ends the names of each series' or link's files."""
-    by_series = "by" in job.reading.columns
-    several = [series.name for series in job.reading.series] if by_series else list(job.links)
+    several = [series.name for series in job.reading.series] if job.each_series else list(job.links)
     return {name: f"-{safe}" for name, safe in file_names(several).items()}
 
 
 def _planned(job: Job) -> dict[str, str]:
     """Each file that `job` may write, with the series or the link that it is about."""
-    by_series, endings = "by" in job.reading.columns, _endings(job)
+    by_series, endings = job.each_series, _endings(job)
     files = {INDEX: "", "fit.png": "", "summary.csv": ""}
     if not by_series and len(endings) == 1:
         endings, files = {"": ""}, {INDEX: ""}
     kinds = ["fit{}.nc", "probability{}.csv"]
     kinds += ["forecast{}.csv"] * bool(job.horizon) + ["fit{}.png"] * (not by_series)
+    kinds += ["backtest{}.csv", "backtest{}.png"] * bool(job.backtest)
     files |= {kind.format(ending): name for name, ending in endings.items() for kind in kinds}
     return files | ({"sensitivity.png": ""} if job.sensitivity and not by_series else {})
 

@@ -8,12 +8,14 @@ import numpy as np
 from jdiff import binary
 from jdiff.binary.dispersion import OverdispersionChoice, with_noise
 from jdiff.binary.forecasting import check_horizon
-from jdiff.binary.presets import link_from_text, preset_model, takes_nu
+from jdiff.binary.presets import covariate_table, link_from_text, preset_model, takes_nu
 from jdiff.binary.sensitivity.posterior import FitSensitivity
+from jdiff.binary.timeline import timeline_of
+from jdiff.cli.fit_questions import Questions
 from jdiff.errors import InputError, counted
 from jdiff.sensitivity import VerdictSensitivity
 from jdiff.tables import Reading, Series
-from jdiff.timeaxis import describe_time, regular_grid
+from jdiff.timeaxis import describe_time
 
 
 class Analysis(NamedTuple):
@@ -26,6 +28,8 @@ class Analysis(NamedTuple):
     predictions: binary.Predictions | None
     sensitivity: FitSensitivity | None
     choice: OverdispersionChoice | None
+    backtest: binary.Backtest | None
+    answers: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -51,9 +55,11 @@ class Outcome:
         return next(iter(self.analyses.values())).fit.checks.overdispersed
 
 
-def named_links(texts: list[str], nu: float | None) -> dict[str, binary.AbstractLink]:
+def named_links(
+    texts: list[str], nu: float | None, chance: float | None, lapse: bool
+) -> dict[str, binary.AbstractLink]:
     """The links that flags such as `t` and `slash:2` ask for."""
-    links = {text: link_from_text(text, nu) for text in texts}
+    links = {text: link_from_text(text, nu, chance, lapse) for text in texts}
     if nu is not None and not any(map(takes_nu, texts)):
         raise InputError("--nu needs --link t, slash or variance-gamma, with no number of its own.")
     return links
@@ -75,26 +81,38 @@ class Job:
     bounds: dict[str, tuple[float, float]] | None
     overdispersion: str
     fraction: float | None
+    backtest: int | None
+    questions: Questions
+    pool: bool
+
+    @property
+    def each_series(self) -> bool:
+        """Whether there are several series, each with a fit of its own."""
+        return "by" in self.reading.columns and not self.pool
 
     def run(self) -> Outcome:
         if self.horizon is not None:
             check_horizon(self.horizon)
-        return self._each_series() if "by" in self.reading.columns else self._each_link()
+        return self._each_series() if self.each_series else self._each_link()
 
     def _each_link(self) -> Outcome:
         (series,) = self.reading.series
         past = series.to_fit(with_future=not self.horizon)
         data, future = past.outcomes, self._future(series, past)
-        models = {name: self._model(len(past.rows), past.x, x) for name, x in self.links.items()}
+        models = {name: self._model(past, x) for name, x in self.links.items()}
         models, choices = self._with_noise(models, data)
         if len(models) == 1:
             ((name, model),) = models.items()
             fit = binary.fit(model, **data, key=self.seed, **self.settings)
-            return Outcome({name: self._analyse(name, fit, data, future, choices[name])}, None)
+            return Outcome(
+                {name: self._analyse(name, fit, model, data, future, choices[name])}, None
+            )
         fraction: Any = {} if self.fraction is None else {"b": self.fraction}
         ranking = binary.rank(models, **data, key=self.seed, **fraction, **self.settings)
         analyses = {
-            name: self._analyse(name, entry.fit, data, future, choices[name], entry.evidence)
+            name: self._analyse(
+                name, entry.fit, models[name], data, future, choices[name], entry.evidence
+            )
             for name, entry in ranking.entries.items()
         }
         verdict = ranking.sensitivity(self.bounds) if self.sensitivity else None
@@ -109,7 +127,7 @@ class Job:
             try:
                 past = series.to_fit(with_future=not self.horizon)
                 futures[series.name] = self._future(series, past)
-                model = {series.name: self._model(len(past.rows), past.x, link)}
+                model = {series.name: self._model(past, link)}
                 model, choice = self._with_noise(model, past.outcomes)
                 models |= model
                 choices |= choice
@@ -126,13 +144,23 @@ class Job:
         if not fits:
             raise InputError(f"No series could be fitted. {names[0]}: {fits.status(names[0])}")
         analyses = {
-            name: self._analyse(link_name, fit, data[name], futures[name], choices[name])
+            name: self._analyse(
+                link_name, fit, models[name], data[name], futures[name], choices[name]
+            )
             for name, fit in fits.items()
         }
         return Outcome(analyses, fits)
 
-    def _model(self, rows: int, x: Any, link: binary.AbstractLink) -> binary.Model:
-        return preset_model(rows, link, x=x, x_names=self.reading.x_columns, **self.structure)
+    def _model(self, past: Series, link: binary.AbstractLink) -> binary.Model:
+        self.questions.check(past.times)
+        columns: Any = {"x_names": self.reading.x_columns, "categories": self.reading.categories}
+        sessions = past.session
+        if sessions is not None:
+            # A row with no outcome may have no session, and stays in the one before.
+            sessions = sessions[np.maximum.accumulate(np.arange(len(sessions)) * (sessions >= 0))]
+        return preset_model(
+            len(past.rows), link, x=past.x, sessions=sessions, **columns, **self.structure
+        )
 
     def _with_noise(
         self, models: dict[str, binary.Model], data: dict[str, Any]
@@ -156,45 +184,52 @@ class Job:
         """The covariates, trials and offset of the steps to forecast."""
         if self.horizon is None:
             return {}
-        grid = regular_grid(series.times)
-        steps = grid.positions[series.rows == past.rows[-1]] + 1 + np.arange(self.horizon)
-        at = np.searchsorted(grid.positions, steps).clip(max=len(series.values) - 1)
-        present = grid.positions[at] == steps
-        lacking = ~(present & series.has_predictor[at])
-        if lacking.any() and (series.x is not None or series.offset is not None):
+        timeline = timeline_of(series.times)
+        at = timeline.elapsed[timeline.places]
+        due = at[series.rows == past.rows[-1]] + timeline.stride * np.arange(1, self.horizon + 1)
+        rows = np.searchsorted(at, due).clip(max=len(at) - 1)
+        present, categories = at[rows] == due, self.reading.categories
+        lacking = ~(present & series.has_predictor[rows])
+        if lacking.any() and (
+            series.offset is not None or len(self.reading.x_columns) > len(categories)
+        ):
+            time = timeline_of(past.times).future(self.horizon)[lacking.argmax()]
             raise InputError(
                 f"To forecast {counted(self.horizon, 'step')}, add a row for "
-                f"{describe_time(grid.times_at(steps[lacking])[0])} with its covariates and "
-                "offset, and with no outcome."
+                f"{describe_time(time)} with its covariates and offset, and with no outcome."
             )
-        future: dict[str, Any] = {"x": None if series.x is None else series.x[at]}
+        future: dict[str, Any] = {}
+        if series.x is not None:
+            x = np.where(present[:, None], series.x[rows], -1)
+            future["x"] = covariate_table(x, self.reading.x_columns, categories)
         if series.offset is not None:
-            future["offset"] = series.offset[at]
+            future["offset"] = series.offset[rows]
         if series.trials is not None and past.trials is not None:
-            given = present & ~np.isnan(series.trials[at])
-            future["trials"] = np.where(given, series.trials[at], past.trials[-1])
+            given = present & ~np.isnan(series.trials[rows])
+            future["trials"] = np.where(given, series.trials[rows], past.trials[-1])
         return future
 
     def _analyse(
         self,
         link: str,
         fit: binary.Fit,
+        model: binary.Model,
         data: dict[str, Any],
         future: dict[str, Any],
         choice: OverdispersionChoice | None,
         evidence: binary.Evidence | None = None,
     ) -> Analysis:
-        forecast = predictions = None
-        if self.horizon is not None:
-            # The same preset over the future rows has their covariates, intercept included.
-            ahead = self._model(self.horizon, future["x"], fit.model.link)
-            x = [rows for part in ahead.components if (rows := part.covariates()) is not None]
-            forecast = fit.forecast(
-                self.horizon, **future | {"x": x[0] if len(x) == 1 else x or None}
-            )
+        """`model` is as it was before its defaults saw the data."""
+        predictions = backtest = None
+        forecast = fit.forecast(self.horizon, **future) if self.horizon else None
+        if self.backtest:
+            backtest = binary.backtest(model, **data, horizon=self.backtest, key=self.seed)
         if self.evidence and evidence is None:
             evidence = binary.log_evidence(fit.model, **data, key=self.seed)
         if self.one_step:
             predictions = binary.predict_one_step(fit.model, **data, key=self.seed)
         sensitivity = fit.sensitivity() if self.sensitivity else None
-        return Analysis(link, fit, forecast, evidence, predictions, sensitivity, choice)
+        answers = self.questions.answers(fit)
+        return Analysis(
+            link, fit, forecast, evidence, predictions, sensitivity, choice, backtest, answers
+        )

@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from jdiff.binary import Fits, Ranking
+from jdiff.binary import Evidence, Fit, Fits, Forecast, Ranking
+from jdiff.binary.sensitivity.posterior import FitSensitivity
 from jdiff.cli.fit_job import Analysis, Outcome
+from jdiff.cli.fit_questions import in_words
 from jdiff.cli.output import note, print_json, show
 from jdiff.tables import Reading
 
@@ -38,6 +40,8 @@ def _paragraphs(outcome: Outcome) -> list[Any]:
             analysis.forecast if leads or isinstance(overview, Fits) else None,
             None if isinstance(overview, Ranking) else analysis.evidence,
             analysis.predictions,
+            analysis.backtest,
+            *in_words(analysis.answers),
             analysis.sensitivity if leads or isinstance(overview, Fits) else None,
         ]
         if leads:
@@ -68,16 +72,35 @@ def _document(outcome: Outcome) -> Any:
 
 
 def _fields(analysis: Analysis) -> dict[str, Any]:
-    link, fit, forecast, evidence, predictions, sensitivity, choice = analysis
+    fit = analysis.fit
+    fields = fit_fields(analysis.link, fit, analysis.evidence, analysis.sensitivity)
+    fields |= {"time": fit.time, "probability": fit.probability._asdict(), "outliers": fit.outliers}
+    if fit.underlying is not None:
+        fields["underlying"] = fit.underlying._asdict()
+    if fit.weights:
+        fields["weights"] = {name: curve._asdict() for name, curve in fit.weights.items()}
+    if analysis.choice is not None:
+        fields["checks"]["log_bayes_factor_for_overdispersion"] = analysis.choice.log_bayes_factor
+    if analysis.forecast is not None:
+        fields["forecast"] = forecast_fields(analysis.forecast)
+    if analysis.backtest is not None:
+        fields["backtest"] = analysis.backtest.to_dict()
+    if analysis.predictions is not None:
+        names = "one_step_ahead", "filtered", "log_score", "brier_score"
+        fields |= {name: getattr(analysis.predictions, name) for name in names}
+    return fields | analysis.answers
+
+
+def fit_fields(
+    link: str, fit: Fit, evidence: Evidence | None, sensitivity: FitSensitivity | None
+) -> dict[str, Any]:
+    """What a fit's JSON says that is not about single times."""
     ess, r_hat = fit.run.convergence.worst()
     fields = {
         "converged": fit.converged,
         "link": link,
         "model": fit.title,
         "parameters": {name: estimate._asdict() for name, estimate in fit.parameters.items()},
-        "time": fit.time,
-        "probability": fit.probability._asdict(),
-        "outliers": fit.outliers,
         "checks": fit.checks.to_dict(),
         "sampler": {
             "blocks": fit.run.blocks,
@@ -88,24 +111,19 @@ def _fields(analysis: Analysis) -> dict[str, Any]:
             "seed": fit.seed,
         },
     }
-    if fit.underlying is not None:
-        fields["underlying"] = fit.underlying._asdict()
-    if choice is not None:
-        fields["checks"]["log_bayes_factor_for_overdispersion"] = choice.log_bayes_factor
     if fit.nu_information is not None:
         fields["nu_information"] = fit.nu_information._asdict()
-    if forecast is not None:
-        fields["forecast"] = {"time": forecast.time, **forecast.probability._asdict()}
-        fields["forecast"] |= {"median": forecast.median, "trials": forecast.trials}
-        fields["forecast"]["y"] = forecast.y._asdict() | {"median": forecast.y_median}
-        if forecast.underlying is not None:
-            fields["forecast"]["underlying"] = forecast.underlying._asdict()
     if evidence is not None:
         fields["log_evidence"] = evidence.value
         fields["log_evidence_standard_error"] = evidence.standard_error
-    if predictions is not None:
-        names = "one_step_ahead", "filtered", "log_score", "brier_score"
-        fields |= {name: getattr(predictions, name) for name in names}
     if sensitivity is not None:
         fields["sensitivity"] = sensitivity.to_dict()
+    return fields
+
+
+def forecast_fields(forecast: Forecast) -> dict[str, Any]:
+    fields = {"time": forecast.time, **forecast.probability._asdict(), "median": forecast.median}
+    fields |= {"trials": forecast.trials, "y": forecast.y._asdict() | {"median": forecast.y_median}}
+    if forecast.underlying is not None:
+        fields["underlying"] = forecast.underlying._asdict()
     return fields

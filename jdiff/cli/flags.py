@@ -39,7 +39,7 @@ _READ_FLAGS = [
     ("date_order", str, "ORDER", "How to read 01/02/24: dmy, mdy or ymd."),
     ("time_format", str, "FORMAT", "A strptime format for the times, such as %Y%m%d."),
     ("missing", list[str], "TEXT", "A further spelling of a missing value; repeatable."),
-    ("duplicates", str, "RULE", "For several rows at one time: first, last, mean or sum."),
+    ("duplicates", str, "RULE", "For several rows at one time: first, last, mean, sum or keep."),
     ("time_runs", str, "WAY", "forward, or backward if larger is earlier, as for ages."),
     ("trust_times", bool, None, "Accept a time that is far from the others or out of step."),
     ("footer_rows", int, "N", "How many of the last rows are not data."),

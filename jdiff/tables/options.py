@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from jdiff.errors import InputError, quoted
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
-Duplicates = Literal["first", "last", "mean", "sum"]
+Duplicates = Literal["first", "last", "mean", "sum", "keep"]
 Direction = Literal["forward", "backward"]
 Layout = Literal["long", "wide"]
 Unlabelled = Literal["skip", "above"]
@@ -30,7 +30,7 @@ class ReadOptions:
         date_order: The order of day, month and year in dates such as 01/02/2024.
         time_format: A `strptime` format for the time column, or "number".
         missing: Further spellings of a missing value. "none" says that no number is a code for one.
-        duplicates: What becomes of several rows at one time.
+        duplicates: What becomes of several rows at one time. Only outcomes can be kept.
         time_runs: "backward" if a larger number is an earlier time, as with the age of a fossil.
         trust_times: Take a time as it is, even if it is far from the others or out of step.
         footer_rows: How many of the last rows are not data.

@@ -21,12 +21,13 @@ from jdiff.tables.outcomes import (
     refuse_unnamed_failures,
 )
 from jdiff.tables.reading import Reading, Series
-from jdiff.tables.series import Arrangement, arrange, settle_unlabelled
+from jdiff.tables.series import Arrangement, arrange, read_labels, settle_unlabelled
 from jdiff.tables.suspects import refuse_missing_codes, refuse_unlabelled_totals
 from jdiff.timeaxis import describe_time
 
 Parts = dict[str, Sequence[int | None]]
 _DEFAULTS = ReadOptions()
+_FEW_LABELS = 10
 
 
 def read_values(
@@ -45,6 +46,10 @@ def read_values(
     malformed raises `InputError`, with the row and the remedy. Among several series, one with an
     infinite value or a repeated time gets a `problem` instead.
     """
+    if options.duplicates == "keep":
+        raise InputError(
+            "Only outcomes can share a time. Use --duplicates first, last, mean or sum."
+        )
     cells = read_cells(path, dataclasses.replace(options, time_runs=time_runs or options.time_runs))
     choose = Chooser(cells)
     names = [values] if isinstance(values, str) else list(values or ())
@@ -84,11 +89,15 @@ def read_outcomes(
     success: str | None = None,
     options: ReadOptions = _DEFAULTS,
     time_runs: Direction | None = None,
+    *,
+    session: str | None = None,
+    category: Sequence[str] | str = (),
 ) -> Reading:
     """Read binary or binomial series, one for each label in the column `by`.
 
     Outcomes are counts, or words such as yes and no; `success` names any other label that means
-    1. Covariates and an offset are used only if named. The rest is as in `read_values`.
+    1. Covariates and an offset are used only if named. A covariate of text is a category, as is
+    any in `category`. `session` names a column of sessions. The rest is as in `read_values`.
     """
     if options.duplicates == "mean":
         raise InputError(
@@ -98,6 +107,8 @@ def read_outcomes(
     choose = Chooser(cells)
     y_column, trials_column = choose.named(y, "--y"), choose.named(trials, "--trials")
     x_columns, offset_column = choose.all_named(x or (), "--x"), choose.named(offset, "--offset")
+    coded_columns = choose.all_named(category or (), "--category")
+    x_columns, session_column = [*x_columns, *coded_columns], choose.named(session, "--session")
     by_column = choose.named(by, "--by")
     if by_column is not None:
         settle_unlabelled(cells, by_column)
@@ -142,8 +153,18 @@ def read_outcomes(
         cells.refuse(outcomes > others["trials"], y_column, problem)
     if offset_column is not None:
         others["offset"] = beside_outcomes(offset_column)
+    categories, covariates = {}, []
+    for column in x_columns:
+        if column in coded_columns or cells.kind(column) == "text":
+            names, codes = read_labels(cells, column, ~np.isnan(outcomes))
+            if column not in coded_columns and len(names) > max(len(codes) / 2, _FEW_LABELS):
+                raise cells.error(0, column, "is neither a number nor a label that recurs.")
+            categories[cells.names[column]] = names
+        covariates.append(codes if cells.names[column] in categories else beside_outcomes(column))
     if x_columns:
-        others["x"] = np.column_stack([beside_outcomes(column) for column in x_columns])
+        others["x"] = np.column_stack(covariates)
+    if session_column is not None:
+        others["session"] = read_labels(cells, session_column, ~np.isnan(outcomes))[1]
 
     arranged = arrange(cells, time_column, by_column, choose.free(), on_grid=True)
     labels = [group or cells.names[y_column] for group in arranged.groups]
@@ -154,8 +175,9 @@ def read_outcomes(
         "trials": [trials_column],
         "x": x_columns,
     }
-    parts |= {"offset": [offset_column], "by": [by_column]}
-    return _reading(choose, arranged, series, [outcomes], parts)
+    parts |= {"offset": [offset_column], "session": [session_column], "by": [by_column]}
+    reading = _reading(choose, arranged, series, [outcomes], parts)
+    return dataclasses.replace(reading, categories=categories)
 
 
 def _drop_timeless_rows(cells: Cells, time: int | None, values: list[int]) -> None:

@@ -1,6 +1,6 @@
 """What the reader returns: the series, and an account of what was read."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,14 @@ import numpy as np
 from jdiff.errors import InputError, counted, quoted, quoted_list
 from jdiff.report import Report
 from jdiff.timeaxis import Times, regular_grid
+from jdiff.timeaxis.grid import NoGridError
 
 _MOST_PROBLEMS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """One series, in order of time and with no time twice. Numbers are float64.
+    """One series, in order of time. Only outcomes may share one. Numbers are float64.
 
     Attributes:
         name: The group, the column's name, or "group/column".
@@ -22,6 +23,7 @@ class Series:
         values: The values or outcomes, NaN where missing.
         rows: The file's own number for each row.
         trials, offset, x: NaN only where the outcome is missing too. `x` has a column a covariate.
+        session: A number for each row's session.
         problem: Why this one of several series cannot be used, such as a repeated time.
     """
 
@@ -33,6 +35,7 @@ class Series:
     offset: np.ndarray | None = None
     x: np.ndarray | None = None
     problem: str | None = None
+    session: np.ndarray | None = None
 
     @property
     def future_rows(self) -> int:
@@ -54,8 +57,12 @@ class Series:
             raise InputError("Every outcome is missing, so there is nothing to fit.")
         last = len(self.values) - (0 if with_future else self.future_rows)
         rows = np.flatnonzero(self.has_predictor[:last])
-        whole, kept = regular_grid(self.times), regular_grid(self.times[rows])
-        if not np.array_equal(whole.positions[rows] - whole.positions[rows[0]], kept.positions):
+        try:
+            whole, kept = regular_grid(self.times), regular_grid(self.times[rows])
+            alike = np.array_equal(whole.positions[rows] - whole.positions[rows[0]], kept.positions)
+        except NoGridError:
+            alike = True
+        if not alike:
             raise InputError(
                 f"The rows step by {whole.step}, but those with covariates by {kept.step}. "
                 "Fill in the covariates, or remove the empty rows."
@@ -77,6 +84,8 @@ class Reading(Report):
         columns: The names of the columns that were used, by their part, such as "time".
         span: The earliest and the latest time, in words.
         notes: Whatever was skipped, reordered or assumed.
+        categories: The labels of each covariate that has them. Its column holds their places in
+            this list, and -1 for none.
     """
 
     source: str
@@ -87,6 +96,7 @@ class Reading(Report):
     rows_without_value: int
     span: tuple[str, str] | None
     notes: list[str]
+    categories: dict[str, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if all(series.problem for series in self.series):

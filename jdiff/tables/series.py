@@ -1,4 +1,4 @@
-"""Parsed columns as series: grouped, sorted by time, and with no time twice."""
+"""Parsed columns as series: grouped, sorted by time, and with repeated times settled."""
 
 import itertools
 import re
@@ -14,6 +14,7 @@ from jdiff.errors import InputError, counted, quoted
 from jdiff.tables.cells import Cells, mask
 from jdiff.tables.kinds import bare_name
 from jdiff.tables.numbers import NOT_FINITE
+from jdiff.tables.options import Duplicates
 from jdiff.tables.reading import Series
 from jdiff.tables.suspects import checked_times
 from jdiff.tables.times import read_times
@@ -114,7 +115,12 @@ def arrange(
 
     starts, problems = None, {}
     repeats = same_group & (clock[1:] == clock[:-1])
-    if repeats.any() and cells.options.duplicates is None:
+    rule = cells.options.duplicates
+    if repeats.any() and rule is None and on_grid:
+        rule = _keep_unless_suspect(cells, np.arange(size)[order], repeats, spare)
+    if repeats.any() and rule == "keep":
+        cells.notes.append(f"kept {counted(int(repeats.sum()), 'row')} at another's time")
+    elif repeats.any() and rule is None:
         positions = np.arange(size)[order]
         faulty, firsts = np.unique(codes[1:][repeats], return_index=True)
         for group, at in zip(faulty, np.flatnonzero(repeats)[firsts], strict=True):
@@ -122,7 +128,8 @@ def arrange(
                 f"{cells.source}: rows {cells.rows[positions[at]]} and "
                 f"{cells.rows[positions[at + 1]]} have the same time, {describe_time(times[at])}. "
                 f"{_offer_groups(cells, positions, repeats, spare) if by is None else 'Say'} "
-                "what to do with such rows: --duplicates first, last, mean or sum."
+                "what to do with such rows: --duplicates first, last, "
+                f"{'sum or keep' if on_grid else 'mean or sum'}."
             )
     elif repeats.any():
         starts = np.flatnonzero(np.r_[True, ~repeats])
@@ -187,8 +194,41 @@ def _groups(cells: Cells, by: int) -> tuple[list[str], np.ndarray]:
     return groups, codes
 
 
+def read_labels(cells: Cells, column: int, needed: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """A column's labels, and each row's place among them; -1 for an empty cell."""
+    labels, codes = _groups(cells, column)
+    if labels[0] != "":
+        return labels, codes.astype(float)
+    problem = "is missing beside an outcome. Fill it in, or leave the outcome empty too."
+    cells.refuse((codes == 0) & needed, column, problem)
+    return labels[1:], codes - 1.0
+
+
+def _keep_unless_suspect(
+    cells: Cells, order: np.ndarray, repeats: np.ndarray, spare: list[int]
+) -> Duplicates | None:
+    """Outcomes may share a time, unless they look like several series or like copies."""
+    earlier, later = order[:-1][repeats][:1000], order[1:][repeats][:1000]
+
+    def same(column: pa.ChunkedArray) -> bool:
+        return column.take(earlier).equals(column.take(later))
+
+    # In a panel, most labels turn up at most times.
+    labels = _label_counts(cells, order, repeats, spare).values()
+    is_panel = any(count * np.sum(~repeats) < 2 * len(order) for count in labels)
+    return None if is_panel or all(map(same, cells.columns)) else "keep"
+
+
 def _offer_groups(cells: Cells, order: np.ndarray, repeats: np.ndarray, spare: list[int]) -> str:
-    """A column of labels differs between the rows at one time, and has few values."""
+    sizes = _label_counts(cells, order, repeats, spare)
+    column = quoted(cells.names[min(sizes, key=sizes.__getitem__)]) if sizes else "COLUMN"
+    return f"If the file holds several series, give --by {column}. If not, say"
+
+
+def _label_counts(
+    cells: Cells, order: np.ndarray, repeats: np.ndarray, spare: list[int]
+) -> dict[int, int]:
+    """The columns that differ between the rows at one time, and how few values each has."""
     earlier, later = order[:-1][repeats][:1000], order[1:][repeats][:1000]
     sizes = {
         column: len(pc.unique(cells.columns[column]))
@@ -198,6 +238,4 @@ def _offer_groups(cells: Cells, order: np.ndarray, repeats: np.ndarray, spare: l
             pc.not_equal(cells.columns[column].take(earlier), cells.columns[column].take(later))
         ).as_py()
     }
-    labels = [column for column in sizes if 2 * sizes[column] <= len(order)]
-    column = quoted(cells.names[min(labels, key=sizes.__getitem__)]) if labels else "COLUMN"
-    return f"If the file holds several series, give --by {column}. If not, say"
+    return {column: size for column, size in sizes.items() if 2 * size <= len(order)}

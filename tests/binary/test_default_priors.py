@@ -65,7 +65,7 @@ def test_every_link_gives_an_intercept_the_same_evidence(rate, trials):
     assert np.ptp(found) < 0.3
 
 
-@pytest.mark.parametrize("sampler", ["auto", "augmentation"])
+@pytest.mark.parametrize("sampler", [pytest.param("auto", marks=pytest.mark.slow), "augmentation"])
 def test_an_intercept_alone_says_nothing_about_nu(sampler):
     y = np.random.default_rng(0).binomial(5, 0.06, 60)
     result = fit(Model(Regression(ONES), StudentT()), y, 5, key=0, sampler=sampler)
@@ -131,6 +131,7 @@ def test_defaults_are_the_same_when_everything_is_traced():
         np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_a_fair_coin_has_a_flat_curve_under_the_default_autoregression():
     y = np.random.default_rng(0).binomial(1, 0.5, 400)
     mean = fit(Model(AR1() + Regression(np.ones(400))), y, key=0).probability.mean

@@ -85,6 +85,7 @@ def test_a_regular_series_keeps_constant_matrices():
     assert system.noise_root.shape == (1, 4, 4)
 
 
+@pytest.mark.slow
 def test_splitting_a_count_into_two_rows_changes_only_the_binomial_coefficients():
     random = np.random.default_rng(1)
     halves = random.binomial(6, special.ndtr(np.sin(np.arange(20) / 3)), (2, 20))

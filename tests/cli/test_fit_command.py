@@ -72,6 +72,57 @@ def test_overdispersion_is_added_when_the_evidence_is_clear(run):
     assert "needs counts" in run({"y": Y % 2}, "--overdispersion", "yes")[2]
 
 
+def test_rows_may_share_a_time_unless_they_look_like_a_panel_or_like_copies(run):
+    table = pd.DataFrame({"day": np.arange(40) // 2, "y": Y, "n": 3})
+    houses = table.assign(house=list("abcdefgh") * 5)
+    status, out, _ = run(houses, "--x", "house", "--forecast", 2, "--effects", "--json")
+    document = json.loads(out)
+    assert (status, document["time"]) == (0, table["day"].tolist())
+    assert {"house_sd", "house_effect[h]"} < document["parameters"].keys()
+    assert (document["forecast"]["time"], len(document["effects"])) == ([20, 21], 8)
+    assert "--by 'site'" in run(table.assign(site=["a", "b"] * 20))[2]
+    assert "sum or keep" in run(pd.concat([table[::2]] * 2))[2]
+
+
+@pytest.mark.slow
+def test_sessions_lapses_priors_and_a_drifting_weight(run, tmp_path):
+    table = {"y": Y, "n": 3, "block": np.arange(40) // 10, "cue": np.cos(np.arange(40))}
+    flags = [
+        "--session",
+        "block",
+        "--varying-x",
+        "cue",
+        "--chance",
+        0.1,
+        "--lapse",
+        "--above",
+        0.12,
+    ]
+    status, out, _ = run(
+        table, *flags, "--prior", "level_sd=0", "--json", "--out", tmp_path / "out"
+    )
+    document = json.loads(out)
+    names = {"level_jump_sd", "coefficient_sd[cue]", "coefficient_jump_sd[cue]", "lapse"}
+    assert (status, document["parameters"].keys()) == (0, names)
+    assert min(document["probability"]["lower"]) >= 0.1
+    assert document["first_above"]["level"] == 0.12
+    assert "weight[cue]" in pd.read_csv(tmp_path / "out/probability.csv")
+
+
+def test_a_pooled_fit_is_one_object_with_its_series(run, tmp_path):
+    table = {"rat": np.repeat(list("dcba"), 10), "y": Y, "n": 3}
+    flags = ["--by", "rat", "--pool", "--forecast", 2, "--above", 0.05, "--out", tmp_path / "out"]
+    status, out, _ = run(table, *flags, "--json")
+    document = json.loads(out)
+    assert (status, len(document["probability"]["mean"])) == (0, 10)
+    assert [each["series"] for each in document["series"]] == list("abcd")
+    assert document["series"][0]["forecast"]["time"] == [10, 11]
+    saved = pd.read_csv(tmp_path / "out/probability.csv")
+    assert saved[saved["series"] == "d"]["y"].tolist() == Y[:10].tolist()
+    assert load(tmp_path / "out/fit.nc").converged
+    assert "not with --trend" in run(table, "--by", "rat", "--pool", "--trend", "ar1")[2]
+
+
 def test_a_failure_to_converge_comes_first_and_exits_with_3(run):
     status, out, _ = run({"y": Y, "n": 3}, "--max-draws", 20)
     assert status == 3

@@ -103,7 +103,8 @@ def sites_at(
     `follow_link` moves the sites with a fixed ν too, which matters to a derivative in it.
     """
     sites, constant = expansion.at(parameters)
-    if target.model.learned_link_parameters() or (follow_link and target.model.link_parameters()):
+    stretches = target.knot_count < target.parameter_count
+    if stretches or (follow_link and target.model.link_parameters()):
         sites, gained, _ = expansion.under(target.link(target.constrain(parameters)[0]), sites)
         constant += gained
     return sites, constant

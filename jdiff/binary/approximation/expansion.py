@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jdiff.binary.links import AbstractLink
+from jdiff.binary.links import AbstractLink, Logit
 from jdiff.statespace.system import Sites
 
 
@@ -54,7 +54,7 @@ class Expansion(NamedTuple):
 
         def newton(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             # Log odds are close to a power of the predictor, so step in logarithms.
-            value, slope = log_odds_and_slope(link, carry[0])
+            value, slope = log_odds_and_slope(_core(link), carry[0])
             change = jnp.log(wanted / value) * value / (slope * carry[0])
             return carry[0] * jnp.exp(jnp.clip(change, -1.5, 1.5)), slope
 
@@ -84,7 +84,12 @@ def expansion_of(sites: Sites, anchor: Array, link: AbstractLink, knots: Array) 
 def pivots(link: AbstractLink, predictor: Array) -> Float[Array, "3 time"]:
     # A pivot keeps away from 0, where steps in its logarithm are not defined.
     predictor = jnp.where(jnp.abs(predictor) < 1e-3, 1e-3, predictor)
-    return jnp.stack([predictor, *log_odds_and_slope(link, predictor)])
+    return jnp.stack([predictor, *log_odds_and_slope(_core(link), predictor)])
+
+
+def _core(link: AbstractLink) -> AbstractLink:
+    """The part of a link that sites follow. Under the logit, which has no parameter, none moves."""
+    return link.symmetric_core() or Logit()
 
 
 def around(anchor: Array, precision: Array, slope: Array) -> Sites:

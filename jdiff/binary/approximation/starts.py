@@ -24,7 +24,7 @@ def start_sites(
 ) -> Expansion:
     """The sites of start `number`, for parameters around `parameter_map`."""
     data, (values, _) = target.data, target.constrain(parameter_map.median)
-    link, knots = target.link(values), parameter_map.quantiles[: target.component_count]
+    link, knots = target.link(values), parameter_map.quantiles[: target.knot_count]
 
     # As in a generalised linear model's first step, each time sees its own share of successes.
     successes, failures = data.successes + 0.5, data.failures + 0.5

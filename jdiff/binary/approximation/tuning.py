@@ -153,7 +153,7 @@ def _refit_sites(target: Target, mode: Mode, tabulate: Array, fresh: Array) -> t
 
     Also returns the size of the last step at the median.
     """
-    old, count, median = mode.expansion, target.component_count, mode.parameter_map.median
+    old, count, median = mode.expansion, target.knot_count, mode.parameter_map.median
     knots, link = mode.parameter_map.quantiles[:count], target.link(target.constrain(median)[0])
     # Past its outer knots a table is flat, which would hold the map back from a distant mode.
     knots = median[:count, None] + _KNOT_REACH * (knots - median[:count, None])
@@ -165,10 +165,11 @@ def _refit_sites(target: Target, mode: Mode, tabulate: Array, fresh: Array) -> t
     def fit_node(index: Array, carry: tuple[Array, Array, SiteFit]) -> tuple:
         table, levels, central = carry
         sites, mean = old.at(nodes[index])[0], old.anchor
-        if target.model.learned_link_parameters():
+        if count < target.parameter_count:
             sites, _, mean = old.under(link, sites)
-        system = target.system(target.constrain(nodes[index])[0])
-        fit = fit_sites(target, system, link, sites, mean, fresh)
+        values, _ = target.constrain(nodes[index])
+        own_link = link if count == target.component_count else target.link(values)
+        fit = fit_sites(target, target.system(values), own_link, sites, mean, fresh)
         central = jax.tree.map(partial(jnp.where, index > 0), central, fit)
         precision, shift = fit.sites
         terms = jnp.stack([precision, shift - precision * central.mean])

@@ -1,13 +1,16 @@
 """What a component must say about itself. No sampler knows more than this."""
 
 import abc
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jdiff.binary.components.steps import Steps
 from jdiff.binary.priors import SD, Parameter, Replaceable, Support, Values
+from jdiff.errors import InputError
 from jdiff.statespace.system import System
 from jdiff.timeaxis.alignment import RowLabels
 
@@ -19,11 +22,28 @@ class Scales(NamedTuple):
         span: The length of the series, in steps.
         whole: Whether its rows are whole steps apart.
         centred: Whether some part has a free level, so that covariates can be centred.
+        sessions: How many there are, if the model has any.
     """
 
     span: float
     whole: bool
     centred: Any
+    sessions: Any = None
+
+    def between_sessions(self, given: Parameter | None, default: Callable[[Any], Parameter]) -> Any:
+        """The prior of what happens between sessions. `default` gets their number."""
+        if self.sessions is None and given is not None:
+            raise InputError("A jump or a carry needs sessions: give Model(..., sessions=labels).")
+        return given if self.sessions is None or given is not None else default(self.sessions)
+
+
+class Contrast(NamedTuple):
+    """A change of `size` in a covariate, as two shifts of the predictor: (draw, time) each."""
+
+    label: str
+    low: np.ndarray
+    high: np.ndarray
+    size: float
 
 
 class AbstractComponent(Replaceable):
@@ -32,10 +52,12 @@ class AbstractComponent(Replaceable):
     Attributes:
         follows_time: Whether `system` heeds `time.lengths`. If not, the part is refused for rows
             that are not one step apart.
+        follows_sessions: Whether `system` heeds `time.breaks`.
         is_noise: Whether the part is left out of the underlying probability.
     """
 
     follows_time: ClassVar[bool] = False
+    follows_sessions: ClassVar[bool] = False
     is_noise: ClassVar[bool] = False
 
     @property
@@ -74,8 +96,8 @@ class AbstractComponent(Replaceable):
         """A start whose prior the user has not chosen, and the change that adds 1 to every row."""
         return {}
 
-    def level(self) -> Parameter | None:
-        """The prior of the first level, if this part is a trend."""
+    def level_name(self) -> str | None:
+        """The start that is the first level, if this part is a trend."""
         return None
 
     def covariates(self) -> Float[ArrayLike, "row covariate"] | None:
@@ -90,9 +112,13 @@ class AbstractComponent(Replaceable):
         """The part with other rows of `covariates`."""
         raise NotImplementedError
 
-    def read_covariates(self, x: Any) -> Float[ArrayLike, "row covariate"]:
-        """Further rows of `covariates`, from what a user gives for them."""
+    def read_covariates(self, x: Any, rows: int) -> Float[ArrayLike, "row covariate"]:
+        """Further rows of `covariates`, from what a user gives for them, which may be None."""
         raise NotImplementedError
+
+    def contrasts(self, x: np.ndarray, draws: Mapping[str, np.ndarray]) -> Iterator[Contrast]:
+        """What each covariate does, given their rows and the draws of what has `labels`."""
+        return iter(())
 
     def check_steps(self, steps: int) -> None:
         """Refuse a number of steps that this part's own matrices do not cover."""

@@ -1,6 +1,6 @@
 """Regression on covariates, with fixed or time-varying coefficients."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import equinox as eqx
@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jdiff.binary.components.base import AbstractComponent, Scales
+from jdiff.binary.components.base import AbstractComponent, Contrast, Scales
 from jdiff.binary.components.steps import Steps
-from jdiff.binary.components.trends import LEVEL_REACH, START_SD, default_walk_sd
+from jdiff.binary.components.trends import LEVEL_REACH, START_SD, default_walk_sd, jump_sd
 from jdiff.binary.observations import as_numbers, refuse_rows
 from jdiff.binary.priors import (
     Parameter,
@@ -25,7 +25,6 @@ from jdiff.binary.priors import (
 )
 from jdiff.errors import InputError
 from jdiff.runtime.precision import is_traced
-from jdiff.statespace.processes import safe_sqrt
 from jdiff.statespace.system import System, make_system
 from jdiff.timeaxis.alignment import RowLabels
 
@@ -38,6 +37,8 @@ _GREATEST_SIZE = 1e290
 COEFFICIENT_SD, _DRIFT = START_SD, LEVEL_REACH / START_SD
 # A value is wild past this many median distances from the median: 6.7 sds of a normal.
 _WILD = 10
+# A change in the predictor over which any link is straight.
+_NUDGE = 1e-3
 
 
 class Regression(AbstractComponent):
@@ -53,6 +54,7 @@ class Regression(AbstractComponent):
         prior: That of each coefficient, or of its first value if it varies.
         varying: Whether the coefficients are random walks.
         sd: The standard deviation of their change over one step. It implies `varying`.
+        jump: That of their further change between sessions. It implies `varying` too.
         names: The covariates' names, if `x` has none.
     """
 
@@ -66,6 +68,7 @@ class Regression(AbstractComponent):
     names: tuple[str, ...] = eqx.field(static=True)
     row_labels: RowLabels | None = eqx.field(static=True, default=None)
     unit: Float[ArrayLike, " #covariate"] = 1.0
+    jump: Parameter | None = None
 
     def __init__(
         self,
@@ -74,12 +77,15 @@ class Regression(AbstractComponent):
         *,
         varying: bool = False,
         sd: Parameter | None = None,
+        jump: Parameter | None = None,
         names: Sequence[str] | None = None,
     ) -> None:
         self.x, self.names = covariate_matrix(x, names)
         self.row_labels = RowLabels.of(x)
         self.unit = np.ones(len(self.names)) if is_traced(self.x) else _units(self.x, self.names)
-        self.prior, self.sd, self.varying = prior, sd, varying or sd is not None
+        self.prior, self.sd, self.jump = prior, sd, jump
+        self.varying = varying or sd is not None or jump is not None
+        check_parameter("jump", jump, low=0, size=len(self.names))
         self.centre = self.intercept = np.zeros(len(self.names))  # type: ignore[assignment]
         check_parameter("prior", prior, size=len(self.names))
         check_parameter("sd", sd, low=0, size=len(self.names))
@@ -92,11 +98,15 @@ class Regression(AbstractComponent):
         return "varying_regression" if self.varying else "regression"
 
     @property
+    def follows_sessions(self) -> bool:  # type: ignore[override]
+        return self.varying
+
+    @property
     def _coefficients(self) -> str:
         return "coefficient_start" if self.varying else "coefficients"
 
     def labels(self) -> dict[str, tuple[str, ...]]:
-        drifting = ["coefficient_sd", "varying_coefficients"] if self.varying else []
+        drifting = [*self.parameters(), "varying_coefficients"] if self.varying else []
         return dict.fromkeys([self._coefficients, *drifting], self.names)
 
     def covariates(self) -> Float[ArrayLike, "row covariate"]:
@@ -108,13 +118,35 @@ class Regression(AbstractComponent):
     def with_covariates(self, x: Float[ArrayLike, "row covariate"]) -> Self:
         return self.replace(x=x)
 
-    def read_covariates(self, x: Any) -> Float[ArrayLike, "row covariate"]:
-        if hasattr(x, "columns") and self.names != default_names(len(self.names)):
-            x = x.rename(columns=str)
-            if missing := [name for name in self.names if name not in x]:
+    def read_covariates(self, x: Any, rows: int) -> Float[ArrayLike, "row covariate"]:
+        """A table's columns are found by name, and a constant one may be left out."""
+        constant = np.ptp(self.x, axis=0) == 0
+        if x is None and not constant.all():
+            raise InputError("The model has a Regression, so x must hold the future covariates.")
+        if x is None:
+            return np.repeat(self.x[:1], rows, 0)
+        if hasattr(x, "columns"):
+            named = x.rename(columns=str)
+            fixed = {n: v for n, v, c in zip(self.names, self.x[0], constant, strict=True) if c}
+            missing = [name for name in self.names if name not in named and name not in fixed]
+            if not missing:
+                x = named.assign(**{n: v for n, v in fixed.items() if n not in named})[
+                    list(self.names)
+                ]
+            elif self.names != default_names(len(self.names)):
                 raise InputError(f"The future covariates lack {missing[0]!r}.")
-            x = x[list(self.names)]
         return covariate_matrix(x)[0]
+
+    def contrasts(self, x: np.ndarray, draws: Mapping[str, np.ndarray]) -> Iterator[Contrast]:
+        slopes = draws["varying_coefficients"] if self.varying else draws["coefficients"][:, None]
+        for name, column, slope in zip(self.names, x.T, np.moveaxis(slopes, -1, 0), strict=True):
+            if np.ptp(column) == 0:
+                continue
+            if np.isin(column, (0, 1)).all():
+                yield Contrast(name, -slope * column, slope * (1 - column), 1.0)
+            else:
+                nudge = _NUDGE / np.abs(slope).mean()
+                yield Contrast(name, -slope * nudge, slope * nudge, 2 * nudge)
 
     def free_level(self) -> dict[str, ArrayLike]:
         if self.prior is not None:
@@ -123,7 +155,7 @@ class Regression(AbstractComponent):
         return {self._coefficients: weights} if is_traced(weights) or weights.any() else {}
 
     def with_defaults(self, scales: Scales) -> Self:
-        if self.prior is not None and (self.sd is not None or not self.varying):
+        if self.prior is not None and not self.varying:
             return self.replace(row_labels=None)
         xp: Any = jnp if is_traced((self.x, scales.centred)) else np
         x, centre, intercept = _tamed(xp, self.x / self.unit), self.centre, self.intercept
@@ -139,13 +171,16 @@ class Regression(AbstractComponent):
             sd=or_default(self.sd, default_walk_sd(scales, size * _DRIFT))
             if self.varying
             else None,
+            jump=jump_sd(self.jump, scales, size * _DRIFT) if self.varying else None,
             centre=centre,
             intercept=intercept,
             row_labels=None,
         )
 
     def parameters(self) -> dict[str, Parameter]:
-        return {"coefficient_sd": repeated(self.sd, len(self.names))} if self.varying else {}
+        sds = {"coefficient_sd": self.sd} if self.varying else {}
+        sds |= {} if self.jump is None else {"coefficient_jump_sd": self.jump}
+        return {name: repeated(sd, len(self.names)) for name, sd in sds.items()}
 
     def starts(self) -> dict[str, Parameter]:
         return {self._coefficients: repeated(self.prior, len(self.names))}
@@ -153,8 +188,11 @@ class Regression(AbstractComponent):
     def system(self, values: Values, time: Steps) -> System:
         x = jnp.asarray(self.x)[time.start : time.stop] - self.centre
         mean, sd = start_of(values, self._coefficients)
-        drift_sd = values["coefficient_sd"] * self.unit if self.varying else None
-        return regression_system(x / self.unit, time, (mean * self.unit, sd * self.unit), drift_sd)
+        sds = {name: values[name] * self.unit for name in self.parameters()}
+        steps = (
+            time.walk_sds(sds["coefficient_sd"], sds.get("coefficient_jump_sd")) if sds else None
+        )
+        return regression_system(x / self.unit, (mean * self.unit, sd * self.unit), steps)
 
     def estimates(self, values: Values, start: Array) -> Values:
         return {} if self.varying else {"coefficients": self._uncentred(start)}
@@ -168,16 +206,13 @@ class Regression(AbstractComponent):
         return coefficients - self.intercept * shift
 
 
-def regression_system(
-    x: Array, time: Steps, start: tuple[Any, Any], drift_sd: Array | None
-) -> System:
-    """The system of x_t'β_t, for β_t that is fixed or takes random steps of size `drift_sd`."""
+def regression_system(x: Array, start: tuple[Any, Any], step_sds: Array | None) -> System:
+    """The system of x_t'β_t, for β_t that is fixed or takes random steps of these sizes."""
     mean, sd = start
-    if drift_sd is None:
+    if step_sds is None:
         return make_system(len(x), design=x, start_mean=mean, start_sd=sd)
     identity = jnp.eye(x.shape[1])
-    root = safe_sqrt(time.lengths)[:, None, None] * identity * drift_sd
-    return make_system(len(x), x, identity, root, start_mean=mean, start_sd=sd)
+    return make_system(len(x), x, identity, identity * step_sds, start_mean=mean, start_sd=sd)
 
 
 def _intercept(x: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Self
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float
 
 from jdiff.binary.components.base import AbstractComponent, Scales
 from jdiff.binary.components.regression import regression_system
@@ -89,8 +90,13 @@ class Seasonal(AbstractComponent):
         return super().supports() | {"period": Support(2.0, known=True)}
 
     def system(self, values: Values, time: Steps) -> System:
-        term = np.arange(self.terms)
-        turns = time.elapsed[:, None] * (term // 2 + 1) / values["period"]
-        waves = jnp.cos(2 * np.pi * (turns - term % 2 / 4))
-        start = start_of(values, "seasonal_start")
-        return regression_system(waves, time, start, values.get("seasonal_sd"))
+        x, start = waves(time, values["period"], self.terms), start_of(values, "seasonal_start")
+        sds = time.walk_sds(values["seasonal_sd"], None) if self.drifting else None
+        return regression_system(x, start, sds)
+
+
+def waves(time: Steps, period: Array, terms: int) -> Float[Array, "row term"]:
+    """The cosine and the sine of each harmonic in turn."""
+    term = np.arange(terms)
+    turns = time.elapsed[:, None] * (term // 2 + 1) / period
+    return jnp.cos(2 * np.pi * (turns - term % 2 / 4))

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from jdiff.statespace.processes import safe_sqrt
+
 
 class Clock(eqx.Module):
     """When each row falls, for rows that are not one step apart.
@@ -28,6 +30,7 @@ class Steps(Sequence[int]):
 
     rows: range
     clock: Clock | None = None
+    sessions: Float[ArrayLike, " row"] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -59,3 +62,19 @@ class Steps(Sequence[int]):
     def lengths(self) -> Float[ArrayLike, " #row"]:
         """The time from each row to the next: one entry if all are 1, so that matrices are too."""
         return np.ones(1) if self.clock is None else jnp.append(jnp.diff(self.elapsed), 1)
+
+    @property
+    def breaks(self) -> Float[ArrayLike, " #row"]:
+        """1 where the next row is in another session, and else 0."""
+        if self.sessions is None:
+            return np.zeros(1)
+        return (
+            jnp.append(jnp.diff(jnp.asarray(self.sessions)[self.start : self.stop]) != 0, 0) * 1.0
+        )
+
+    def walk_sds(self, sd: ArrayLike, jump: ArrayLike | None) -> Float[Array, "#row 1 #entry"]:
+        """The sd of a random walk's change from each row to the next."""
+        lengths, breaks = (jnp.reshape(x, (-1, 1, 1)) for x in (self.lengths, self.breaks))
+        if jump is None:
+            return safe_sqrt(lengths) * sd
+        return safe_sqrt(jnp.square(sd) * lengths + jnp.square(jump) * breaks)

@@ -96,6 +96,18 @@ class AbstractLink(Replaceable):
         """The values that each parameter may take, if not all."""
         return {}
 
+    def describe(self) -> str:
+        """The link's name in a fit's title."""
+        return type(self).__name__
+
+    def symmetric_core(self) -> "AbstractLink | None":
+        """The symmetric link within, whose parameters stretch the predictor and come last."""
+        return None
+
+    def unbounded(self) -> "AbstractLink":
+        """The link without a floor or a ceiling, which sets the predictor's units."""
+        return self
+
     def prepared(self) -> "AbstractLink":
         """The same link, with the work that depends on its parameters alone already done."""
         return self
@@ -103,6 +115,9 @@ class AbstractLink(Replaceable):
 
 class AbstractSymmetricLink(AbstractLink):
     """A link with 1 - F(x) = F(-x), which gives both probabilities from one evaluation."""
+
+    def symmetric_core(self) -> AbstractLink:
+        return self
 
     def log_tails(self, size: Float[Array, "..."]) -> tuple[Array, Array]:
         """log F(-size) and log F(size) for size >= 0. Override this to make a link faster."""

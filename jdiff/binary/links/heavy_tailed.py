@@ -62,7 +62,7 @@ class AbstractHeavyTailedLink(AbstractScaleMixtureLink):
         """How fast nu and log(1 / scale) move as lambda's density is multiplied by lambda^t."""
 
     def supports(self) -> dict[str, Support]:
-        return {"nu": Support(SMALLEST_NU, LARGEST_NU)}
+        return {"nu": Support(SMALLEST_NU, LARGEST_NU, scaled=True)}
 
     def nu_like(self, x: Array) -> Float[Array, ""]:
         """nu as a number in the dtype of `x`."""

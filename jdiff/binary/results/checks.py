@@ -81,7 +81,7 @@ class Checks(NamedTuple):
             return ""
         answer = "Yes" if factor > _MOVES else "The data cannot tell"
         if factor < -_MOVES / 2:
-            answer = "Not as this model has it"
+            answer = "Probably not"
         return (
             f"Does the probability move? {answer}: the log Bayes factor against a constant is "
             f"{factor:,.1f}."

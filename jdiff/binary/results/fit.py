@@ -28,7 +28,8 @@ class Fit(FitRecord, Report):
     ) -> Forecast:
         """The probabilities and counts of the `steps` steps after the last row.
 
-        `x` holds the future covariates: one array, or a list of one for each `Regression`.
+        `x` holds the future covariates: a DataFrame, one array, or a list of one for each component
+        that has any.
         `trials` is 1 if left out, which is allowed only where all past trials were 1.
         """
         keys = Keys(self.seed if key is None else key)
@@ -71,6 +72,7 @@ class Fit(FitRecord, Report):
         with np.errstate(invalid="ignore"):
             shares = np.asarray(self.data.successes / self.data.trials)
         parts = self.contributions if len(self.contribution_names) > 1 else {}
+        parts = parts | {f"weight of {name}": curve for name, curve in self.weights.items()}
         ahead = None if forecast is None else (forecast.time, forecast.probability)
         return probability_figure(
             self.title,

@@ -30,26 +30,31 @@ def constant_log_evidence(series: Series, link: AbstractLink) -> float:
     The constant keeps the model's offset, its noise, and a normal prior on its first level.
 
     Args:
-        link: The model's link, with any learned parameters at typical values.
+        link: The model's link, with a learned ν at a typical value.
     """
-    model = series.rows.model
-    starts = (as_normal(start) for part in model.components if (start := part.level()) is not None)
-    start = next(starts, None)
-    # A default prior is in probit units, and is filled in again.
-    level = LocalLevel(0.0, None if model.units and model.units.weights else start)
-    if noise := [part for part in model.components if part.is_noise]:
-        if model.units and model.noise_names()[0] + "_sd" in model.units.names:
-            noise = [part.replace(sd=None) for part in noise]
-        target = series.with_model(Model(Sum((level, *noise)), link)).target
-        return rough_log_evidence(target)
-
-    data = series.data
-    constant = Model(level, link).for_series(1, log_odds=rate_range(data))
+    constant, data = _constant(series.rows.model, link), series.data
+    if len(constant.components) > 1 or constant.learned_link_parameters():
+        return rough_log_evidence(series.with_model(constant).target)
+    constant = constant.for_series(1, log_odds=rate_range(data))
     law = constant.assumptions()["level_start"]
     moments = np.asarray(law.loc), np.asarray(law.scale)  # type: ignore[union-attr]
     mean, sd = constant.units.of_start("level_start", *moments) if constant.units else moments
     log_choose = -np.log1p(data.trials) - special.betaln(data.successes + 1, data.failures + 1)
     return float(log_choose.sum() + _integrate(link, _by_offset(data), float(mean), float(sd)))
+
+
+def _constant(model: Model, link: AbstractLink) -> Model:
+    assumed, defaults = model.assumptions(), model.units.names if model.units else ()
+    levels = [name + suffix for part, suffix in model.suffixed() if (name := part.level_name())]
+    # A default prior is in probit units, and is filled in again.
+    start = as_normal(assumed[levels[0]]) if levels and levels[0] not in defaults else None
+    noise = [
+        part.replace(sd=None if name + suffix in defaults else assumed[name + suffix])
+        for part, suffix in model.suffixed()
+        if part.is_noise
+        for name in part.parameters()
+    ]
+    return Model(Sum((LocalLevel(0.0, start), *noise)), link)
 
 
 def _by_offset(data: Observations) -> Observations:

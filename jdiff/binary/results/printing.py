@@ -1,8 +1,12 @@
 """A fit in words and tables."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from jdiff.binary.results.record import FitRecord
+from jdiff.binary.results.summaries import Band
 from jdiff.binary.sampling.convergence import R_HAT_LIMIT
 from jdiff.errors import counted
 from jdiff.report import Table
@@ -11,10 +15,14 @@ from jdiff.timeaxis import describe_time
 _TIMES_SHOWN = 6
 
 
-def describe(fit: FitRecord) -> list[str | Table]:
-    """The printed summary. A failure to converge comes first, and then a rejected model."""
-    blocks: list = [_warning(fit), fit.checks.warning(), _data(fit), _probabilities(fit)]
-    blocks += [_parameters(fit), fit.checks.sentences(), _tails(fit), _sampling(fit)]
+def describe(fit: FitRecord, curves: Sequence[str | Table] = ()) -> list[str | Table]:
+    """The printed summary. A failure to converge comes first, and then a rejected model.
+
+    `curves` stand in for all that is said of single times.
+    """
+    blocks: list = [_warning(fit), fit.checks.warning(), *(curves or [_data(fit), _curve(fit)])]
+    blocks += [_parameters(fit), _weights(fit), fit.checks.sentences(), _tails(fit)]
+    blocks += ["" if curves else _outliers(fit), _sampling(fit)]
     return [block for block in blocks if block]
 
 
@@ -38,28 +46,32 @@ def _warning(fit: FitRecord) -> str:
 def _data(fit: FitRecord) -> str:
     trials = fit.data.trials
     missing = int(np.sum(trials == 0))
-    step = "" if fit.step == "1" else f", {fit.step} apart"
+    noun, step = "time", "" if fit.step == "1" else f", {fit.step} apart"
+    if fit.known_series is not None and fit.series.timeline.clock is not None:
+        noun, step = "row", f", with time in steps of {fit.step}"
     return (
         f"{fit.title}\n{fit.data.successes.sum():,.0f} of {trials.sum():,.0f} trials succeeded, "
-        f"over {counted(len(trials), 'time')}{step}"
+        f"over {counted(len(trials), noun)}{step}"
         + (f" ({missing:,} missing)." if missing else ".")
     )
 
 
-def _probabilities(fit: FitRecord) -> Table:
-    mean, lower, upper = fit.underlying or fit.probability
-    notes = dict.fromkeys(np.linspace(0, len(mean) - 1, _TIMES_SHOWN).astype(int), "")
-    notes |= {mean.argmin(): "lowest", mean.argmax(): "highest"}
+def _curve(fit: FitRecord) -> Table:
+    if fit.underlying is None:
+        return curve_table("Probability of success", fit.time, fit.probability)
+    noise = np.sqrt(np.mean((fit.probability.mean - fit.underlying.mean) ** 2))
+    title = f"Underlying probability of success, from which rows stray by about {noise:.2g}"
+    return curve_table(title, fit.time, fit.underlying)
+
+
+def curve_table(title: str, time: Any, curve: Band) -> Table:
+    """A few evenly spread times, and the lowest and the highest."""
+    notes = dict.fromkeys(np.linspace(0, len(time) - 1, _TIMES_SHOWN).astype(int), "")
+    notes |= {curve.mean.argmin(): "lowest", curve.mean.argmax(): "highest"}
     rows = [
-        [describe_time(fit.time[at]), mean[at], lower[at], upper[at], note]
+        [describe_time(time[at]), *(part[at] for part in curve), note]
         for at, note in sorted(notes.items())
     ]
-    title = "Probability of success"
-    if fit.underlying is not None:
-        noise = np.sqrt(np.mean((fit.probability.mean - mean) ** 2))
-        title = (
-            f"Underlying probability of success, without each time's noise of about ±{noise:.2g}"
-        )
     return Table(["time", "mean", "5%", "95%", ""], rows, title)
 
 
@@ -72,22 +84,34 @@ def _parameters(fit: FitRecord) -> Table | None:
     return Table(header, rows, "Parameters, on the link's scale", max_rows=200) if rows else None
 
 
+def _weights(fit: FitRecord) -> Table | None:
+    times = np.unique(np.linspace(0, len(fit.time) - 1, _TIMES_SHOWN).astype(int))
+    rows = [
+        [name if at == 0 else "", describe_time(fit.time[at]), *(part[at] for part in curve)]
+        for name, curve in fit.weights.items()
+        for at in times
+    ]
+    header = ["", "time", "mean", "5%", "95%"]
+    return Table(header, rows, "Drifting weights, on the link's scale", 200) if rows else None
+
+
 def _tails(fit: FitRecord) -> str:
-    lines = []
-    if information := fit.nu_information:
-        bits = information.bits
-        amount = "almost nothing" if bits < 0.1 else "a little" if bits < 0.5 else "a good deal"
-        lines.append(
-            f"The data said {amount} about nu ({bits:.2f} bits): its 90% interval went from "
-            "{:.3g}–{:.3g} to {:.3g}–{:.3g}.".format(*information.prior, *information.posterior)
-        )
-    if len(outliers := fit.outliers):
-        first = ", ".join(describe_time(time) for time in outliers[:_TIMES_SHOWN])
-        more = ", ..." if len(outliers) > _TIMES_SHOWN else "."
-        lines.append(
-            f"Surprising given the rest, at {counted(len(outliers), 'time')}: {first}{more}"
-        )
-    return "\n".join(lines)
+    if (information := fit.nu_information) is None:
+        return ""
+    bits = information.bits
+    amount = "almost nothing" if bits < 0.1 else "a little" if bits < 0.5 else "a good deal"
+    return (
+        f"The data said {amount} about nu ({bits:.2f} bits): its 90% interval went from "
+        "{:.3g}–{:.3g} to {:.3g}–{:.3g}.".format(*information.prior, *information.posterior)
+    )
+
+
+def _outliers(fit: FitRecord) -> str:
+    if not len(outliers := fit.outliers):
+        return ""
+    first = ", ".join(describe_time(time) for time in outliers[:_TIMES_SHOWN])
+    more = ", ..." if len(outliers) > _TIMES_SHOWN else "."
+    return f"Surprising given the rest, at {counted(len(outliers), 'time')}: {first}{more}"
 
 
 def _sampling(fit: FitRecord) -> str:

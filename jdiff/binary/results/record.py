@@ -10,7 +10,8 @@ import numpy as np
 from jdiff.binary.dispersion import noise_log_bayes_factor
 from jdiff.binary.model import Model
 from jdiff.binary.observations import Observations
-from jdiff.binary.results import pointwise
+from jdiff.binary.priors import ANY
+from jdiff.binary.results import pointwise, questions
 from jdiff.binary.results.checks import RESIDUAL_DRAWS, Checks, residuals_of
 from jdiff.binary.results.movement import constant_log_evidence
 from jdiff.binary.results.summaries import (
@@ -96,9 +97,7 @@ class FitRecord:
         """The draws of a parameter or a path, such as "probability": (chain, draw, ...)."""
         everything = self.run.draws.paths | self.run.draws.constants
         if name == "predictor":
-            return sum(
-                (everything[part] for part in self.contribution_names), np.asarray(self.data.offset)
-            )
+            return self._predictor(everything)
         if name not in everything:
             raise InputError(
                 f"There is no {name!r}. Choose from predictor, {', '.join(everything)}."
@@ -138,6 +137,46 @@ class FitRecord:
         return estimates
 
     @cached_property
+    def weights(self) -> dict[str, Band]:
+        """Each drifting coefficient over time, by its covariate's name."""
+        found: dict[str, Band] = {}
+        for path in (name for name in self.run.draws.paths if name in self.labels):
+            curves = zip(*(part.T for part in self.interval(path)), strict=True)
+            for label, curve in zip(self.labels[path], curves, strict=True):
+                found[f"{path}[{label}]" if label in found else label] = Band(*curve)
+        return found
+
+    @cached_property
+    def effects(self) -> dict[str, Band]:
+        """Each covariate's effect on the probability, averaged over the observed rows.
+
+        It is for a rise of 1: as a slope, or from 0 to 1 for an indicator. For a label it is
+        against the average label.
+        """
+        constants, paths = self._some_draws(questions.EFFECT_DRAWS)
+        return questions.average_effects(self.series, constants | paths, self._predictor(paths))
+
+    def first_above(self, level: float, certainty: float = 0.95) -> Any:
+        """The first time from which the probability is surely above `level`, or None.
+
+        With `level` at chance, this is the learning trial. Any noise is left out.
+
+        Args:
+            level: A probability.
+            certainty: The posterior probability that counts as sure, at that time and each later.
+        """
+        return questions.first_above(self.time, self._curve, level, certainty)
+
+    def probability_higher(self, at: Any, than: Any) -> float:
+        """The posterior probability that the curve, without any noise, is higher at one time.
+
+        Args:
+            at: That time, as in `time` or as it is printed.
+            than: The time to compare it with.
+        """
+        return questions.probability_higher(self.time, self._curve, at, than)
+
+    @cached_property
     def nu_information(self) -> TailInformation | None:
         """How far the data moved ν from its prior, if it was learned."""
         if "nu" not in self.run.draws.constants:
@@ -163,8 +202,7 @@ class FitRecord:
             return np.full(len(self.time), np.nan)
         constants, paths = self._some_draws(draw_count(self.series))
         values = {name: constants[name] for name in self.model.priors()}
-        predictor = sum((paths[name] for name in self.contribution_names), self.data.offset)
-        return surprise(self.series, values, np.asarray(predictor))
+        return surprise(self.series, values, self._predictor(paths))
 
     @property
     def is_outlier(self) -> np.ndarray:
@@ -207,8 +245,17 @@ class FitRecord:
         columns |= dict(zip(("probability", "lower", "upper"), self.probability, strict=True))
         columns |= band_columns("underlying", self.underlying)
         columns |= {name: self.draws(name).mean((0, 1), float) for name in self.contribution_names}
+        for name, curve in self.weights.items():
+            columns |= band_columns(f"weight[{name}]", curve)
         columns |= {"outlier_weight": self.outlier_weight, "surprise": self.surprise}
         return pd.DataFrame(columns, index=pd.Index(self.time, name="time"))
+
+    def _predictor(self, paths: dict[str, np.ndarray]) -> np.ndarray:
+        return sum((paths[name] for name in self.contribution_names), np.asarray(self.data.offset))
+
+    @property
+    def _curve(self) -> np.ndarray:
+        return self.run.draws.paths.get("underlying", self.run.draws.paths["probability"])
 
     def _some_draws(self, count: int) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """The constants and the paths of `count` evenly spread draws, along one axis."""
@@ -224,9 +271,13 @@ class FitRecord:
         if (underlying == underlying[:, :1]).all():
             return None
         model = self.model
-        names = model.learned_link_parameters()
+        # With only a level, ν changes nothing. A lapse rate does, and stays a parameter.
+        supports = model.link.supports()
+        names = [n for n in model.learned_link_parameters() if supports.get(n, ANY).scaled]
         typical: Any = {name: np.median(self.draws(name), (0, 1)) for name in names}
-        return self.log_evidence - constant_log_evidence(self.series, model.link_given(typical))
+        return self.log_evidence - constant_log_evidence(
+            self.series, model.link.with_parameters(typical)
+        )
 
     def _pointwise_arguments(self) -> tuple:
         target = self.series.target

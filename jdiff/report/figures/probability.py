@@ -19,6 +19,8 @@ from jdiff.report.text import figure_label
 
 Curve = tuple[Any, Any, Any]  # a mean and its band
 _MOST_DOTS, _MOST_PANELS = 5000, 36
+# A curve is jagged if it travels this many times its own range.
+_MOST_CROSSINGS, _WINDOWS = 60, 50
 
 
 def probability_figure(
@@ -35,6 +37,8 @@ def probability_figure(
 
     An `underlying` curve takes the band, and the probability is a thin line around it.
     """
+    # A part that jumps about at every row of a long series would be a solid block.
+    contributions = {name: x for name, x in contributions.items() if not _is_jagged(x[0])}
     rows = 1 + len(contributions)
     figure, axes = new_figure(
         rows,
@@ -46,10 +50,19 @@ def probability_figure(
     top, x = axes[0, 0], plottable(time)
     dots = np.s_[:: math.ceil(len(x) / _MOST_DOTS)]
     top.plot(x[dots], shares[dots], ".", color=GREY, alpha=0.35, markersize=4, label="observed")
-    if underlying is None:
+    if _is_jagged((underlying or probability)[0]):
+        window = len(x) // _WINDOWS
+        for values, label, color in (
+            (shares, "observed", GREY),
+            (probability[0], "fitted", COLORS[0]),
+        ):
+            means = _running_mean(np.where(np.isnan(shares), np.nan, values), window)
+            top.plot(x, means, color=color, label=f"{label}, mean of {window}")
+    elif underlying is None:
         line_with_band(top, time, *probability, label="mean and 90% interval", color=COLORS[0])
     else:
-        top.plot(x, probability[0], color=GREY, linewidth=0.5, label="with noise")
+        if not _is_jagged(probability[0]):
+            top.plot(x, probability[0], color=GREY, linewidth=0.5, label="with noise")
         line_with_band(top, time, *underlying, label="underlying, 90%", color=COLORS[0])
     if flagged.any():
         top.plot(x[flagged], shares[flagged], "x", color=COLORS[1], label="surprising")
@@ -64,14 +77,30 @@ def probability_figure(
     return figure
 
 
-def panels_figure(curves: Mapping[Any, tuple[Any, Curve]]) -> Figure:
-    """A small panel for each named probability, up to 36."""
+def _is_jagged(curve: np.ndarray) -> bool:
+    return bool(np.abs(np.diff(curve)).sum() > _MOST_CROSSINGS * np.ptp(curve) > 0)
+
+
+def _running_mean(values: np.ndarray, window: int) -> np.ndarray:
+    seen = ~np.isnan(values)
+    total, count = (
+        np.convolve(x, np.ones(window), "same") for x in (np.where(seen, values, 0), seen)
+    )
+    return total / np.where(count > 0, count, np.nan)
+
+
+def panels_figure(
+    curves: Mapping[Any, tuple[Any, Curve]], shares: Mapping[Any, np.ndarray] | None = None
+) -> Figure:
+    """A small panel for each named probability, up to 36, over any observed `shares`."""
     shown = list(curves.items())[:_MOST_PANELS]
     columns = 1 if len(shown) <= 4 else math.ceil(math.sqrt(len(shown) / 1.5))
     rows = math.ceil(len(shown) / columns)
     size = max(8, 1.5 + 2.8 * columns), 1.8 + 1.3 * rows
     figure, axes = new_figure(rows, columns, size, sharey=True, squeeze=False)
     for panel, (name, (time, curve)) in zip(axes.flat, shown, strict=False):
+        if shares and name in shares:
+            panel.plot(plottable(time), shares[name], ".", color=GREY, alpha=0.5, markersize=4)
         line_with_band(panel, time, *curve)
         panel.set_title(figure_label(name, LONGEST_NAME), fontsize=10)
     for panel in axes.flat[len(shown) :]:
