@@ -17,6 +17,7 @@ from scipy import special, stats
 from jdiff.binary import (
     AbstractLink,
     Fit,
+    Lapsing,
     LocalLevel,
     Logit,
     Model,
@@ -39,6 +40,7 @@ LINKS = {
     "slash, ν learned": Slash(),
     "variance-gamma, ν learned": VarianceGamma(),
     "t, ν = 2": StudentT(2.0),
+    "probit with lapses": Lapsing(),
 }
 # The share of outcomes flipped, and the share of times, most predictable first, that they fall on.
 FLIPS = {
@@ -99,10 +101,11 @@ def errors(result: Fit, series: Series) -> Errors:
         return np.concatenate(result.draws(name)[:, ::4])
 
     link, predictors = result.model.link, thinned("predictor")
-    if "nu" in result.parameters:
-        links = jax.tree.map(lambda _: thinned("nu"), type(link)(1.0))
-    else:
-        links = jax.tree.map(lambda nu: np.full(len(predictors), nu), link)
+    values = {
+        name: thinned(name) if name in result.parameters else np.full(len(predictors), value)
+        for name, value in link.parameters().items()
+    }
+    links = link.with_parameters(values)
     effects = np.asarray(average_effects(links, predictors, thinned("coefficients")))
     true_effects = np.asarray(average_effects(Probit(), series.predictor[None], COEFFICIENTS[None]))
     truth, found = special.ndtr(series.predictor), result.probability

@@ -124,6 +124,9 @@ def preset_model(
     parts += covariate_parts(x, x_names, categories, varying, ones)
     if overdispersion:
         parts.append(Overdispersion())
+    if sessions is not None:
+        # A row with no outcome may have no session, which is -1, and stays in the one before.
+        sessions = sessions[np.maximum.accumulate(np.arange(rows) * (sessions >= 0))]
     model = Model(Sum(tuple(parts)), link, sessions=sessions)
     return model.with_priors(priors) if priors else model
 

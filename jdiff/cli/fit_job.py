@@ -154,12 +154,8 @@ class Job:
     def _model(self, past: Series, link: binary.AbstractLink) -> binary.Model:
         self.questions.check(past.times)
         columns: Any = {"x_names": self.reading.x_columns, "categories": self.reading.categories}
-        sessions = past.session
-        if sessions is not None:
-            # A row with no outcome may have no session, and stays in the one before.
-            sessions = sessions[np.maximum.accumulate(np.arange(len(sessions)) * (sessions >= 0))]
         return preset_model(
-            len(past.rows), link, x=past.x, sessions=sessions, **columns, **self.structure
+            len(past.rows), link, x=past.x, sessions=past.session, **columns, **self.structure
         )
 
     def _with_noise(

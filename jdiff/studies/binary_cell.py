@@ -8,7 +8,7 @@ import numpy as np
 from jdiff import binary
 from jdiff.binary.keys import Keys
 from jdiff.binary.posteriors import posteriors_of
-from jdiff.binary.presets import link_from_text, preset_model
+from jdiff.binary.presets import link_from_text, preset_model, prior_from_text
 from jdiff.binary.priors import half_normal, normal
 from jdiff.binary.sampling import batch
 from jdiff.binary.sampling.settings import Settings
@@ -109,7 +109,7 @@ def _fitted(
 ) -> dict[str, Any]:
     outputs: dict[str, Any] = {"ess": ess}
     for name, estimate in parameters.items():
-        outputs[netcdf_name("fitted_nu" if name == "nu" else name)] = estimate.mean
+        outputs[netcdf_name(f"fitted_{name}" if name in ("nu", "lapse") else name)] = estimate.mean
     (mean, lower, upper), truth = band, problem.truth
     if truth is not None:
         outputs["rmse"] = np.sqrt(np.mean((mean - truth) ** 2))
@@ -133,7 +133,10 @@ def model_of(
     sd_prior: float | None,
     start_prior: float | None,
     overdispersion: bool,
-    x_names: tuple[str, ...] = (),
+    chance: float | None = None,
+    lapse: str | None = None,
+    priors: dict[str, str | float] | None = None,
+    **covariates: Any,
 ) -> binary.Model:
     """A setting that a trend does not have is passed over, so that one grid serves all trends."""
     parameters: dict[str, Any] = {}
@@ -144,11 +147,13 @@ def model_of(
         parameters["start"] = normal(0.0, start_prior)
     return preset_model(
         len(series.values),
-        link_from_text(link, nu),
+        link_from_text(link, nu, chance, lapse == "yes"),
         trend,
         periods=listed(period),
         x=series.x,
-        x_names=x_names,
+        sessions=series.session,
+        priors={name: prior_from_text(text) for name, text in (priors or {}).items()},
+        **covariates,
         overdispersion=overdispersion,
         **parameters,
     )

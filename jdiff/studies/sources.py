@@ -1,6 +1,8 @@
 """`[data]`: where a study's series come from. Files go through the command line's own reader."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -40,17 +42,24 @@ class Source(Table):
 
 
 class Loaded(NamedTuple):
-    """Series by name, with a description of what was read."""
+    """Series by name, a description of what was read, and what `preset_model` must know of x."""
 
     series: dict[str, Series]
     description: str = ""
-    x_names: tuple[str, ...] = ()
+    covariates: Mapping[str, Any] = MappingProxyType({})
 
     def arrays(self) -> list[Any]:
         """All that a result depends on, so that those of other data are never resumed."""
         arrays: list[Any] = [list(self.series)]
         for each in self.series.values():
-            columns = elapsed(each.times).values, each.values, each.trials, each.offset, each.x
+            columns = (
+                elapsed(each.times).values,
+                each.values,
+                each.trials,
+                each.offset,
+                each.x,
+                each.session,
+            )
             # Dates that all shift keep their elapsed times, but not their labels or their months.
             arrays.append(f"{each.times.min()} {each.times.dtype}")
             arrays += [column for column in columns if column is not None]
@@ -92,11 +101,18 @@ class OutcomeSource(Source):
     x: str | list[str] | None = None
     offset: str | None = None
     success: str | None = None
+    category: str | list[str] | None = None
+    varying_x: str | list[str] | None = None
+    session: str | None = None
 
     def load(self) -> Loaded:
         if self.dataset:
             data = getattr(datasets, self.dataset)()
             return _embedded(self.dataset, data.index.to_numpy(), *data[["y", "n"]].to_numpy().T)
         columns = self.model_dump(include={"time", "y", "trials", "offset", "by", "success"})
-        read = read_outcomes(self.path, x=listed(self.x), options=self.read, **columns)
-        return Loaded(_usable(read), read.description, tuple(read.x_columns))
+        x = list(dict.fromkeys([*listed(self.x), *listed(self.varying_x)]))
+        columns |= {"x": x, "category": listed(self.category), "session": self.session}
+        read = read_outcomes(self.path, options=self.read, **columns)
+        varying = tuple(read.x_columns[x.index(name)] for name in listed(self.varying_x))
+        covariates = {"x_names": read.x_columns, "categories": read.categories, "varying": varying}
+        return Loaded(_usable(read), read.description, covariates)

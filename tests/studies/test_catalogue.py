@@ -132,6 +132,20 @@ def test_a_binary_file_with_gaps_keeps_its_dates(tmp_path):
     assert len(result.save_extras(tmp_path)) == 2
 
 
+@pytest.mark.slow
+def test_a_binary_study_takes_categories_sessions_lapses_and_priors(tmp_path):
+    rows = np.arange(24)
+    table = {"y": rows % 3 > 0, "side": np.where(rows % 2, "L", "R"), "block": rows // 8}
+    pd.DataFrame(table).to_csv(tmp_path / "task.csv", index=False)
+    data = {"file": str(tmp_path / "task.csv"), "y": "y", "x": "side", "session": "block"}
+    config = {"kind": "binary", "record": "fit", "data": data, "priors": {"level_sd": 0.1}}
+    found = load(config | {"grid": {"chance": 0.5, "lapse": "yes"}}).run().dataset
+    assert {"lapse", "level_jump_sd"} <= {name.removeprefix("fitted_") for name in found}
+    assert sum("side_effect" in name for name in found) == 2
+    assert "level_sd" not in found
+    assert found["lower"].min() >= 0.5
+
+
 def test_rows_without_covariates_cannot_lengthen_the_time_step(tmp_path):
     table = pd.DataFrame({"day": range(8), "y": [1, None, 0, None] * 2, "dose": [1, None] * 4})
     table.to_csv(tmp_path / "doses.csv", index=False)

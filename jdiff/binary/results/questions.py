@@ -40,9 +40,9 @@ def rows_at(time: Any, wanted: Any) -> np.ndarray:
     if not rows.size and isinstance(wanted, str):
         rows = np.flatnonzero([describe_time(each) == wanted for each in time])
     if not rows.size:
+        first, last = describe_time(time.min()), describe_time(time.max())
         raise InputError(
-            f"There is no row at the time {quoted(wanted)}. The times run from {describe_time(time.min())} to "
-            f"{describe_time(time.max())}."
+            f"There is no row at the time {quoted(wanted)}. The times run from {first} to {last}."
         )
     return rows
 

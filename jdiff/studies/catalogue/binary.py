@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, PlainValidator, model_validator
 
-from jdiff.binary.presets import TRENDS, link_from_text, takes_nu
+from jdiff.binary.presets import TRENDS, link_from_text, prior_from_text, takes_nu
 from jdiff.binary.sampling.batch import LEAST_SERIES
 from jdiff.binary.series import MAX_STEPS
 from jdiff.errors import InputError
@@ -32,7 +32,7 @@ def _checked_link(text: Any) -> str:
 Links = Annotated[Any, PlainValidator(lambda given: each(given, _checked_link))]
 Trends = Annotated[Any, choices(Literal[tuple(TRENDS)])]  # type: ignore[valid-type]
 _REPLICATES_A_CALL = 16
-_MODEL_AXES = ("link", "trend", "overdispersion")
+_MODEL_AXES = ("link", "lapse", "trend", "overdispersion")
 
 
 class BinaryGrid(Table):
@@ -40,6 +40,8 @@ class BinaryGrid(Table):
 
     link: Links = "probit"
     nu: Positive = None
+    chance: Annotated[Any, numbers(0, 1)] = None
+    lapse: Annotated[Any, choices(Literal["yes", "no"])] = None
     trend: Trends = "level"
     period: Annotated[Any, numbers(above=1)] = None
     sd: Positive = None
@@ -101,11 +103,14 @@ sd_prior = [0.05, 0.15, 0.5]  # the scale of a half-normal prior on the trend's 
     data: OutcomeSource | None = None
     grid: BinaryGrid = BinaryGrid()
     sampler: Sampler = Sampler()
+    priors: dict[str, str | float] | None = None
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:
         if self.gradients:
             raise InputError('gradients: for a binary model, use kind = "sensitivity".')
+        for text in (self.priors or {}).values():
+            prior_from_text(text)
         simulation = self.grid.model_dump(include=set(TRUTH_KEYS), exclude_none=True)
         if self.data and simulation:
             raise InputError(f"grid.{min(simulation)} is for simulated series, without [data].")
@@ -123,11 +128,12 @@ sd_prior = [0.05, 0.15, 0.5]  # the scale of a half-normal prior on the trend's 
         grid = dict(self.grid)
         options: dict[str, Any] = {}
         fixed: dict[str, Any] = {"record": listed(self.record), "sampler": dict(self.sampler)}
+        fixed["priors"] = self.priors
         if self.data is None:
             grid |= {name: v for name, v in TRUTH_DEFAULTS.items() if grid[name] is None}
         else:
             loaded = self.data.load()
-            grid, fixed["x_names"] = {"series": loaded.series} | grid, loaded.x_names
+            grid, fixed = {"series": loaded.series} | grid, {**fixed, **loaded.covariates}
             options = {"data": loaded.arrays(), "source": loaded.description}
             if len(loaded.series) == 1 and "fit" in listed(self.record):
                 from jdiff.report.figures.frame import plottable

@@ -202,7 +202,7 @@ training_time = [0.1, 10]
 
         series = series.to_fit()
         structure = self.fit.model_dump(exclude={"link", "maximise"})
-        structure |= {"x_names": self._loaded.x_names, "overdispersion": False}
+        structure |= {**self._loaded.covariates, "overdispersion": False}
         models = {x: model_of(series, link=x, nu=None, **structure) for x in listed(self.fit.link)}
         data: dict[str, Any] = series.outcomes | {"key": self.seed}
         reports: list[Any] = []
