@@ -11,11 +11,7 @@ import jax
 import jaxtyping
 import numpy as np
 
-PACKAGES = ["statespace", "runtime", "sweep", "sensitivity", "studies"]
-PACKAGES += [
-    f"diffusion.{name}"
-    for name in ("factors", "likelihood", "models", "path", "simulation", "streaming", "training")
-]
+PACKAGES = ["statespace", "runtime", "sweep", "sensitivity", "studies", "diffusion"]
 
 
 def install():

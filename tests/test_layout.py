@@ -36,7 +36,6 @@ KNOWN_CIRCLES = {
     ("jdiff.binary.results.fit", "jdiff.binary.results.printing"),
     ("jdiff.binary.results.fit", "jdiff.binary.results.storage"),
     ("jdiff.binary.results.fit", "jdiff.binary.sensitivity.posterior"),
-    ("jdiff.diffusion.comparison.result", "jdiff.diffusion.comparison.fragility"),
 }
 
 

@@ -14,6 +14,10 @@ from jdiff.tables import ReadOptions
 
 Method = enum.StrEnum("Method", ["intrinsic", "fractional", "conventional"])
 Clock = enum.StrEnum("Clock", ["elapsed", "observations"])
+Part = enum.StrEnum(
+    "Part",
+    "season shift slope shock wild wander far_start noise correlated momentum cycle volatility",
+)
 _FIGURE_FORMATS = (".png", ".pdf", ".svg")
 
 
@@ -30,8 +34,19 @@ def compare(
         switch("--log", "Compare the natural logs; --sigma and --level are then in logs too."),
     ] = False,
     plain: Annotated[
-        bool, switch("--plain", "Assume clean data, with no noise or momentum.")
+        bool, switch("--plain", "Assume clean data, with no season, break, noise or momentum.")
     ] = False,
+    period: Annotated[
+        float | None, option("--period", "P", "A season's length in steps. By default it is found.")
+    ] = None,
+    without: Annotated[
+        list[Part] | None,
+        option("--without", None, "Leave this part out of the models; repeatable."),
+    ] = None,
+    weight: Annotated[
+        list[str] | None,
+        option("--weight", "PART=P", "The prior probability of one of those parts; repeatable."),
+    ] = None,
     alpha: Annotated[
         float | None, option("--alpha", "A", "Fix the rate of reversion, ln 2 / half-life.")
     ] = None,
@@ -41,7 +56,7 @@ def compare(
     ] = None,
     half_life: Annotated[
         tuple[float, float] | None,
-        option("--half-life", "LOW HIGH", "The half-lives to consider; days for dates."),
+        option("--half-life", "LOW HIGH", "The half-lives to consider, in the unit of time."),
     ] = None,
     model: Annotated[
         list[str] | None,
@@ -79,6 +94,7 @@ def compare(
     options: dict[str, Any] = {"models": _weights(model)} if model else {}
     options |= {"alpha": alpha, "sigma": sigma, "level": level, "half_life": half_life}
     options |= {"method": method and str(method), "prior": prior, "clock": clock and str(clock)}
+    options |= {"period": period} | _part_weights(weight or [], without or [])
     _check_outputs(file, csv, plot)
     bounds = parse_bounds(bound)
 
@@ -140,6 +156,22 @@ def _weights(models: list[str]) -> dict[str, float]:
         return {name: float(weight) if sign else 1.0 for name, sign, weight in parts}
     except ValueError:
         raise InputError("A --model's weight must be a number, as in drift=0.3.") from None
+
+
+def _part_weights(weights: list[str], without: list[Any]) -> dict[str, float]:
+    found: dict[str, float] = {}
+    for text in [*weights, *(f"{part}=0" for part in without)]:
+        name, _, number = text.partition("=")
+        name = name.replace("-", "_").removesuffix("_weight")
+        if name not in Part.__members__:
+            raise InputError(f"--weight takes one of {', '.join(Part)}; got {quoted(name)}.")
+        if f"{name}_weight" in found:
+            raise InputError(f"Name {name} once among --weight and --without.")
+        try:
+            found[f"{name}_weight"] = float(number)
+        except ValueError:
+            raise InputError("--weight takes a probability, as in shift=0.3.") from None
+    return found
 
 
 def _check_outputs(file: str, csv: Path | None, plot: Path | None) -> None:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jdiff.runtime.precision import in_float64, is_staged, is_traced
+from jdiff.runtime.tangents import jvp_in_what_moves
 from jdiff.runtime.threads import map_on_threads
 
 Tree = TypeVar("Tree")
@@ -49,3 +50,35 @@ def fill(row: Callable[[Any], Tree], start: Any, stop: Any, tables: Tree) -> Tre
 
     map_on_threads(store, np.arange(int(start), int(stop)))
     return tables
+
+
+def bounded_while(
+    goes_on: Callable[[Tree], Any],
+    body: Callable[[Any, Tree], Tree],
+    arguments: Any,
+    state: Tree,
+    most: int,
+) -> Tree:
+    """Repeat `body(arguments, state)` while `goes_on`, up to `most` times.
+
+    The functions must not close over traced numbers: pass those in `arguments`. A derivative runs
+    as a scan of all `most` rounds, which skips those that are not needed.
+    """
+    body = jax.jit(body)
+
+    @jax.custom_jvp
+    def loop(arguments: Any, state: Tree) -> Tree:
+        return jax.lax.while_loop(
+            lambda now: goes_on(now[0]) & (now[1] < most),
+            lambda now: (body(arguments, now[0]), now[1] + 1),
+            (state, 0),
+        )[0]
+
+    def scanned(arguments: Any, state: Tree) -> Tree:
+        def visit(state: Tree, _: None) -> tuple[Tree, None]:
+            return jax.lax.cond(goes_on(state), body, lambda _, same: same, arguments, state), None
+
+        return jax.lax.scan(jax.checkpoint(visit), state, length=most)[0]
+
+    loop.defjvp(lambda *both: jvp_in_what_moves(scanned, *both), symbolic_zeros=True)
+    return loop(arguments, state)

@@ -24,6 +24,8 @@ QUICK_COMPILE = {"xla_backend_optimization_level": 1}
 UNOPTIMISED = {"xla_backend_optimization_level": 0}
 # For a program that runs on threads of its own. XLA's would only contend with those.
 ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+# For a program of many small kernels, which gains nothing from running them side by side.
+IN_ORDER = {"xla_cpu_enable_concurrency_optimized_scheduler": False}
 
 _enabled = False
 

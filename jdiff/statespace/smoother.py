@@ -1,10 +1,11 @@
-"""The Kalman filter and the simulation smoother of de Jong and Shephard (1995)."""
+"""The simulation smoother of de Jong and Shephard (1995)."""
 
 from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jdiff.statespace import kalman
 from jdiff.statespace.algebra import dot, matmul, matrix_root, solve_lower
 from jdiff.statespace.system import Sites, System, Trajectory
 
@@ -19,16 +20,13 @@ def simulation_smoother(system: System, sites: Sites, noise: Float[Array, " nois
     first_noise, later_noise = system.split(noise)
 
     def step(carry: Any, loading: Array, transition: Array, root: Array, row: Any) -> Any:
-        gain, scaled_error, error_precision, noise = row
+        seen, noise = row
         carry, shocks = _draw_shocks(carry, root, noise)
-        carried = transition - gain[:, None] * loading
-        weight = matmul(carried.T, matmul(carry[1], carried))
-        weight += error_precision * loading[:, None] * loading
-        return (dot(carried.T, carry[0]) + loading * scaled_error, weight), shocks
+        return kalman.backward_step(carry, loading, transition, seen), shocks
 
     size = whole.state_size
-    nothing = jnp.zeros(size), jnp.zeros((size, size))
-    carry, later = whole.scan(step, nothing, (*_kalman_filter(whole, sites), later_noise), True)
+    nothing = kalman.Scores(jnp.zeros((size, 1)), jnp.zeros((size, size)))
+    carry, later = whole.scan(step, nothing, (_innovations(whole, sites), later_noise), True)
     _, first = _draw_shocks(carry, jnp.diag(whole.start_sd), first_noise)
     return system.trajectory(jnp.concatenate([first, later.ravel()]))
 
@@ -37,35 +35,31 @@ def kalman_predict(
     mean: Array, covariance: Array, transition: Array, root: Array
 ) -> tuple[Array, Array]:
     """The state's moments one step later."""
-    moved = matmul(transition, matmul(covariance, transition.T))
-    return dot(transition, mean), moved + matmul(root, root.T)
+    state = kalman.Moments(mean[:, None], covariance)
+    moved = kalman.predict(state, transition, matmul(root, root.T))
+    return moved.mean[:, 0], moved.variance
 
 
-def _kalman_filter(system: System, sites: Sites) -> tuple[Array, Array, Array]:
-    """The gain K_t, the prediction error over its variance e_t / D_t, and 1 / D_t."""
+def _innovations(system: System, sites: Sites) -> kalman.Innovation:
+    def step(state: Any, loading: Array, transition: Array, root: Array, row: Any) -> Any:
+        precision, value = row
+        now = kalman.Step(loading, transition, matmul(root, root.T), noise=1.0, weight=precision)
+        seen = kalman.observe(state, now, value[None])
+        return kalman.advance(state, now, seen), seen
 
-    def step(carry: Any, loading: Array, transition: Array, root: Array, row: Any) -> Any:
-        (mean, covariance), (precision, shift) = carry, row
-        spread = dot(covariance, loading)
-        shrink = 1 / (1 + precision * dot(loading, spread))
-        scaled_error = (shift - precision * dot(loading, mean)) * shrink
-        update = spread * (precision * shrink)
-        filtered = mean + spread * scaled_error, covariance - update[:, None] * spread
-        outputs = dot(transition, update), scaled_error, precision * shrink
-        return kalman_predict(*filtered, transition, root), outputs
-
-    prior = system.start_mean, jnp.diag(system.start_sd**2)
-    rows = sites.precision, sites.shift - sites.precision * system.offset
-    return system.scan(step, prior, rows)[1]
+    prior = kalman.Moments(system.start_mean[:, None], jnp.diag(system.start_sd**2))
+    values = sites.shift / jnp.where(sites.precision > 0, sites.precision, 1) - system.offset
+    return system.scan(step, prior, (sites.precision, values))[1]
 
 
-def _draw_shocks(carry: Any, root: Array, noise: Array) -> tuple[Any, Array]:
+def _draw_shocks(carry: kalman.Scores, root: Array, noise: Array) -> tuple[kalman.Scores, Array]:
     """Draw ξ ~ N(R'r, C) with C = I - R'UR, and condition the paper's r and U on that draw."""
     if not noise.size:
         return carry, noise
-    residual, weight = carry
+    residual, weight = carry.score[:, 0], carry.information
     cross = matmul(root.T, weight)
     factor = matrix_root(jnp.eye(noise.size) - matmul(cross, root))
     solved = solve_lower(factor, cross)
-    carry = residual - dot(solved.T, noise), weight + matmul(solved.T, solved)
+    score = residual - dot(solved.T, noise)
+    carry = kalman.Scores(score[:, None], weight + matmul(solved.T, solved))
     return carry, dot(root.T, residual) + dot(factor, noise)

@@ -36,6 +36,14 @@ def test_flags_reach_the_library(nile, capsys):
     assert found["probability"] == pytest.approx(expected.probability)
 
 
+def test_each_part_has_a_flag(nile, capsys):
+    found = document(capsys, nile, "--period", "5", "--without", "shift", "--weight", "noise=0.5")
+    expected = compare(datasets.nile(), period=5, shift_weight=0, noise_weight=0.5)
+    assert found["probability"] == pytest.approx(expected.probability)
+    assert found["findings"]["seasons"][0]["steps"] == 5
+    assert document(capsys, nile)["findings"]["shift"]["time"] == 1899
+
+
 def test_groups_each_get_a_status(nile, capsys):
     rows = pd.read_csv(nile).assign(river=["=short"] * 2 + ["long"] * 98)
     rows.to_csv("rivers.csv", index=False)
@@ -62,6 +70,8 @@ def test_the_printed_answer_with_windows_and_a_figure(nile, capsys, tmp_path):
         ([3, 3, 3, 3, 3], "--plain", "constant"),
         ([3, 1, 4, 1, 5], "--sigma 0", "sigma"),
         ([3, 1, 4, 1, 5], "--model drift=x --model brownian=1", "weight"),
+        ([3, 1, 4, 1, 5], "--weight break=0.1", "one of season"),
+        ([3, 1, 4, 1, 5], "--weight shift=0.1 --without shift", "once"),
         ([3, 1, 4, 1, 5], "--csv in.csv", "input file"),
     ],
 )

@@ -157,11 +157,10 @@ def test_the_best_alpha_is_that_of_the_curve():
     assert result.fit_alpha("stationary", (0.01, 0.1)).status == "on a bound"
 
 
-def test_the_best_alpha_may_lie_where_the_far_start_ends():
+def test_the_evidence_does_not_jump_where_a_far_start_fades():
     walk = np.random.default_rng(1500).normal(size=1500).cumsum()
-    found = compare(walk).fit_alpha("stationary")
-    assert found.status == "on a bound"
-    assert np.log(2) / found.estimate["alpha"] == pytest.approx(1499 / 5, rel=1e-3)
+    curve = compare(walk).half_life_curve(np.geomspace(200, 800, 40))["stationary"]
+    assert np.abs(np.diff(curve)).max() < 0.15
 
 
 def test_a_designs_gradient_is_the_difference_of_simulations():

@@ -1,6 +1,7 @@
 """`compare`: options in, a result out."""
 
 import dataclasses
+import functools
 import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 
 from jdiff.diffusion.comparison.assumptions import MODELS, Assumptions
 from jdiff.diffusion.comparison.evidence import Evidence, weigh
-from jdiff.diffusion.comparison.panel import gather
+from jdiff.diffusion.comparison.panel import YEARS, gather
 from jdiff.diffusion.comparison.result import Comparison
 from jdiff.diffusion.comparison.series import Observations
 from jdiff.diffusion.likelihood import Normal
@@ -36,6 +37,7 @@ def compare(
     times: Any = None,
     plain: bool = False,
     *,
+    period: float | None = None,
     half_life: tuple[Any, Any] | None = None,
     models: Sequence[str] | Mapping[str, Any] = MODELS,
     method: str | None = None,
@@ -52,15 +54,16 @@ def compare(
         values: one series (an array or a pandas Series) or many: a (series, time) array, a
             DataFrame with a column a series, or a list or dict of series. NaN marks a gap.
         times: numbers, dates or periods, in any order; shared, or one set for each series. They
-            default to the pandas index, or else to 0, 1, 2, ... Dates are counted in days;
-            monthly, quarterly and yearly periods in years.
-        plain: assume a clean diffusion. By default, measurement noise, momentum, falling
-            volatility, a far start and a second clock are allowed for.
+            default to the pandas index, or else to 0, 1, 2, ... Monthly, quarterly and yearly
+            dates or periods are counted in years, and other dates in days.
+        plain: assume a clean diffusion. By default the models allow for seasons, a break, wild
+            values, a bending trend, noise, momentum, falling volatility and a second clock.
+        period: the length of a season in steps, such as 12. By default seasons are looked for.
         half_life: the (shortest, longest) half-life to consider; either may be None.
         models: the models to compare, or a prior weight for each.
         method: "intrinsic", "fractional" or "conventional", for `drift` against `brownian`.
         prior: the conventional method's normal prior for the drift, as (mean, sd).
-        clock: "elapsed" or "observations". By default the data choose.
+        clock: "elapsed" or "observations". By default both are allowed for.
         assumed: `alpha`, `sigma` or `level` to fix it, or any other field of `Assumptions`.
 
     Returns:
@@ -77,6 +80,7 @@ def compare(
         raise InputError(f"compare has no option {unknown[0]!r}. {nearest(unknown[0], known)}")
     if not isinstance(plain, bool | np.bool_ | int):
         raise InputError(f"plain must be True or False, not {plain!r}.")
+    assumed["period"] = period
     if half_life is not None:
         assumed["shortest_half_life"], assumed["longest_half_life"] = _pair("half_life", half_life)
     if prior is not None:
@@ -119,15 +123,16 @@ def _compare_traced(values: Any, times: Any, assumptions: Assumptions) -> Any:
             getattr(values, "index", None) if times is None and hasattr(values, "iloc") else times
         )
         values = np.asarray(values).T if hasattr(values, "iloc") else np.asarray(values)
+    unit = None
     if times is not None and not is_traced(times):
-        times = elapsed(times).values
+        times, unit = elapsed(times)
 
     # Host arrays stay on the host until float64 is on, so that they lose no digits.
     rows, rest = eqx.partition((values, times), lambda x: is_traced(x) and x.ndim == 2)
 
     def one(row: Any) -> Evidence:
         arguments = eqx.combine(row[1], rest), row[0], assumptions
-        numbers, evidence = call_in_float64(_weigh_row, arguments)
+        numbers, evidence = call_in_float64(functools.partial(_weigh_row, unit), arguments)
         return evidence._replace(**numbers)
 
     if values.ndim == 2:
@@ -136,9 +141,9 @@ def _compare_traced(values: Any, times: Any, assumptions: Assumptions) -> Any:
     return one((0, rows)) if jax.enable_x64.value else jax.jit(lambda: one((0, rows)))()
 
 
-def _weigh_row(arguments: Any) -> tuple[dict[str, Any], Evidence]:
+def _weigh_row(unit: str | None, arguments: Any) -> tuple[dict[str, Any], Evidence]:
     series, index, assumptions = arguments
     values, times = jax.tree.map(lambda x: jnp.asarray(x)[index] if x.ndim == 2 else x, series)
     assumptions = jax.tree.map(lambda x: jnp.asarray(x, float), assumptions)
-    evidence = weigh(Observations.of(values, times), assumptions)
+    evidence = weigh(Observations.of(values, times)._replace(year=YEARS[unit]), assumptions)
     return {name: getattr(evidence, name) for name in _DIFFERENTIABLE}, evidence

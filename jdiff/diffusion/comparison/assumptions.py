@@ -14,13 +14,25 @@ from jdiff.runtime.precision import is_traced
 MODELS = ("brownian", "drift", "mean_reverting", "stationary")
 METHODS = ("intrinsic", "fractional", "conventional")
 CLOCKS = ("elapsed", "observations")
-BLEMISHES = ("none", "momentum", "volatility", "noise", "noise_and_volatility")
 DEFAULT_WEIGHTS = {
     "momentum_weight": 0.2,
-    "volatility_weight": 0.1,
-    "noise_weight": 0.2,
-    "far_start_weight": 0.25,
+    "volatility_weight": 0.05,
+    "noise_weight": 0.25,
+    "correlated_weight": 0.125,
+    "cycle_weight": 0.1,
+    "far_start_weight": 0.15,
+    "shift_weight": 0.15,
+    "slope_weight": 0.1,
+    "shock_weight": 0.05,
+    "wander_weight": 0.15,
+    "wild_weight": 0.05,
+    "season_weight": 0.5,
 }
+# The weights in each group are the probabilities of alternatives.
+RIVAL_WEIGHTS = (
+    ("momentum_weight", "volatility_weight", "noise_weight"),
+    ("shift_weight", "slope_weight"),
+)
 
 
 class Assumptions(eqx.Module):
@@ -40,12 +52,21 @@ class Assumptions(eqx.Module):
         b: the fractional method's fraction, in place of `training_time`.
         prior: the conventional method's `Normal` prior for the drift.
         momentum_weight: the prior probability that each shock carries over into the next.
-        volatility_weight: that the shocks shrink over time; half of it goes with noise.
+        volatility_weight: that the shocks shrink over time.
         noise_weight: that the observations carry measurement noise.
+        correlated_weight: that noise, if there is any, is correlated over time.
+        cycle_weight: that momentum, if there is any, is a cycle that overshoots.
         far_start_weight: that a reverting series starts far from its line.
-        plain: leave out the last four, and use elapsed time.
+        shift_weight: that the level shifts once.
+        slope_weight: that a trend's slope changes once.
+        shock_weight: that a reverting series has one very large shock, as heavy tails give.
+        wander_weight: that the drift of a walk is itself a walk.
+        wild_weight: that there is a wild value.
+        season_weight: that there is a season to be found.
+        period: the length of a season that is known to be there, in steps.
+        plain: leave out all from `momentum_weight` on, and use elapsed time.
         method: how `drift` is weighed against `brownian`.
-        clock: "elapsed", "observations" (one mean step an observation) or None for the better.
+        clock: "elapsed", "observations" (one mean step an observation) or None for either.
     """
 
     alpha: Any = None
@@ -61,6 +82,15 @@ class Assumptions(eqx.Module):
     volatility_weight: Any = None
     noise_weight: Any = None
     far_start_weight: Any = None
+    correlated_weight: Any = None
+    cycle_weight: Any = None
+    shift_weight: Any = None
+    slope_weight: Any = None
+    shock_weight: Any = None
+    wander_weight: Any = None
+    wild_weight: Any = None
+    season_weight: Any = None
+    period: Any = None
     plain: bool = eqx.field(static=True, default=False)
     method: str = eqx.field(static=True, default="intrinsic")
     clock: str | None = eqx.field(static=True, default=None)
@@ -69,12 +99,8 @@ class Assumptions(eqx.Module):
     def models(self) -> tuple[str, ...]:
         return tuple(name for name in MODELS if name in self.model_prior)
 
-    @property
-    def allows_far_start(self) -> bool:
-        return not self.plain and self.level is None
-
     def weight(self, name: str) -> Any:
-        """One of the four mixture weights, or its default."""
+        """One of `DEFAULT_WEIGHTS`, as given or by default."""
         given = getattr(self, name)
         return DEFAULT_WEIGHTS[name] if given is None else given
 
@@ -89,6 +115,11 @@ class Assumptions(eqx.Module):
             require_positive(name, getattr(self, name))
         if self.level is not None and not _holds(np.isfinite, self.level):
             raise InputError(f"level must be finite, not {self.level}.")
+        if self.period is not None and not _holds(lambda x: (x >= 2) & (x < np.inf), self.period):
+            raise InputError(
+                f"period counts steps, as 12 for a year of months, so it cannot be {self.period}. "
+                "To allow no season, set season_weight to 0."
+            )
         self._check_half_lives()
         self._check_method()
         self._check_weights()
@@ -126,13 +157,20 @@ class Assumptions(eqx.Module):
             require_positive(f"The prior weight of {name}", weight, or_zero=True)
         if len(self.model_prior) < 2 or not _holds(np.greater, sum(self.model_prior.values()), 0):
             raise InputError("Compare at least two models, with some positive prior weight.")
-        for name in DEFAULT_WEIGHTS:
-            if self.plain and getattr(self, name) is not None:
-                raise InputError(f"The plain comparison has no {name}.")
-            require_positive(name, getattr(self, name), or_zero=True)
-        blemished = sum(self.weight(f"{name}_weight") for name in BLEMISHES[1:4])
-        if not _holds(np.less_equal, blemished, 1 + 1e-12):
-            raise InputError("The weights of momentum, volatility and noise add up to more than 1.")
+        given = {name: x for name in DEFAULT_WEIGHTS if (x := getattr(self, name)) is not None}
+        if self.plain and (extra := [*given, *["period"] * (self.period is not None)]):
+            raise InputError(f"The plain comparison has no {extra[0]}.")
+        for name, weight in given.items():
+            require_positive(name, weight, or_zero=True)
+            if not _holds(np.less_equal, weight, 1):
+                raise InputError(f"{name} is a probability, so it cannot be {weight}.")
+        blemishes, breaks = RIVAL_WEIGHTS
+        for names, weights in [
+            (blemishes, [given.get(name, 0.0) for name in blemishes]),
+            (breaks, [self.weight(name) for name in breaks]),
+        ]:
+            if not _holds(np.less_equal, sum(weights), 1 + 1e-12):
+                raise InputError(f"{' and '.join(names)} add up to more than 1.")
         if not _holds(np.less, self.weight("far_start_weight"), 1):
             raise InputError("far_start_weight must be below 1.")
 

@@ -10,26 +10,27 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jdiff.diffusion.comparison.assumptions import Assumptions
-from jdiff.diffusion.comparison.evidence import Evidence, weigh_on_clocks
+from jdiff.diffusion.comparison.assumptions import DEFAULT_WEIGHTS, Assumptions
+from jdiff.diffusion.comparison.evidence import Evidence, weigh
 from jdiff.diffusion.comparison.panel import Panel, Sheet
-from jdiff.diffusion.comparison.series import BLOCK, Observations
+from jdiff.diffusion.comparison.series import BLOCK, GROUP, Observations
 from jdiff.runtime.precision import in_float64
-from jdiff.runtime.programs import ONE_THREAD, WIDE_VECTORS, program
+from jdiff.runtime.programs import IN_ORDER, ONE_THREAD, WIDE_VECTORS, program
 from jdiff.runtime.threads import map_on_threads
 
 # Blocks of padding are skipped, so one generous size can serve every ordinary file.
-SMALL, _MEDIUM = 2**14, 2**17
+# The default comparison also searches the padding for seasons, so it has a size below that.
+_LEAST, SMALL, _MEDIUM = 2**12, 2**14, 2**17
 _MANY = 1000  # this many series repay a program cut to their own length
 _CHUNK_POINTS = 2**18
 # The kernels are far too small to be worth spreading over threads.
-_OPTIONS = WIDE_VECTORS | ONE_THREAD | {"xla_cpu_enable_concurrency_optimized_scheduler": False}
+_OPTIONS = WIDE_VECTORS | ONE_THREAD | IN_ORDER
 
 
-def padded_size(count: Any) -> Any:
+def padded_size(count: Any, plain: bool) -> Any:
     """The number of increments to which a series with `count` of them is padded."""
     power = 2 ** np.ceil(np.log2(np.maximum(count, _MEDIUM))).astype(int)
-    return np.where(count <= SMALL, SMALL, power)
+    return np.select([(count <= _LEAST) & (not plain), count <= SMALL], [_LEAST, SMALL], power)
 
 
 def padded(sheet: Sheet, rows: np.ndarray, size: int, height: int) -> Observations:
@@ -51,12 +52,11 @@ def padded(sheet: Sheet, rows: np.ndarray, size: int, height: int) -> Observatio
 def _weigh_rows(
     data: Observations,
     assumptions: Assumptions,
-    clocks: Any,
     used: int,
     detailed: bool,
     vectorised: bool,
 ) -> Evidence:
-    one = jax.jit(lambda row: weigh_on_clocks(row, assumptions, clocks, detailed=detailed))
+    one = jax.jit(lambda row: weigh(row, assumptions, detailed=detailed))
     if vectorised:
         return jax.vmap(one)(data)
 
@@ -82,63 +82,70 @@ class _Chunk(NamedTuple):
     is_cut: bool  # to these rows' own length
 
 
-def _chunks(panel: Panel, least_count: int) -> Iterator[_Chunk]:
+def _chunks(panel: Panel, least_count: int, plain: bool) -> Iterator[_Chunk]:
     for sheet in panel.sheets:
-        sizes = padded_size(np.maximum(sheet.data.count, least_count))
+        sizes = padded_size(np.maximum(sheet.data.count, least_count), plain)
         kinds = 2 * sizes + sheet.regular
         for kind in np.unique(kinds):
             rows, size = np.flatnonzero(kinds == kind), int(kind // 2)
             if is_cut := len(rows) >= _MANY:
                 longest = max(int(sheet.data.count[rows].max()), 1)
-                size = longest + -longest % (8 if longest <= BLOCK else BLOCK)
+                size = longest + -longest % (GROUP if longest <= BLOCK else BLOCK)
             height = min(max(_CHUNK_POINTS // size, 1), 256)
             for start in range(0, len(rows), height):
                 yield _Chunk(sheet, rows[start : start + height], size, height, is_cut)
 
 
-def without_tables(members: np.ndarray, evidence: Evidence) -> Evidence:
-    return evidence._replace(posterior=None)
+def whole(evidence: Evidence) -> Evidence:
+    return evidence
+
+
+def without_paths(evidence: Any) -> Evidence:
+    return evidence._replace(details=evidence.details._replace(removed=None))
+
+
+def without_details(evidence: Evidence) -> Evidence:
+    return evidence._replace(details=None)
 
 
 def weigh_panel(
     panel: Panel,
     assumptions: Assumptions,
-    keep: Callable[[np.ndarray, Evidence], Any] = without_tables,
+    keep: Callable[[Evidence], Any] = without_details,
     least_count: int = 0,
-    clock: int | None = None,
 ) -> Any:
-    """What `keep` makes of each chunk's places and evidence, in NumPy and in the panel's order.
+    """What `keep` makes of each chunk's evidence, in NumPy and in the panel's order.
 
-    `least_count` pads as for that many increments, to reuse a longer series' program. `clock`
-    settles the clock where the assumptions leave it open.
+    `least_count` pads as for that many increments, to reuse a longer series' program.
     """
-    if assumptions.alpha is None:
-        assumptions = _with_open_range(assumptions)
-    clocks = np.array([clock != 1, clock != 0])
+    assumptions = _with_every_number(assumptions)
 
     @in_float64
     def run(chunk: _Chunk) -> tuple[np.ndarray, Any]:
         sheet, rows, size, height, is_cut = chunk
-        # Only a program of their own is worth a second version, without the tables.
-        detailed = not is_cut or keep is not without_tables
+        # Only a program of their own is worth a second version, without the details.
+        detailed = not is_cut or keep is not without_details
         vectorised = is_cut and assumptions.plain and bool(sheet.regular[rows[0]])
         data, members = padded(sheet, rows, size, height), sheet.members[rows]
-        found = _weigh_rows(
-            data, assumptions, clocks, len(rows), detailed=detailed, vectorised=vectorised
-        )
-        return members, keep(members, jax.tree.map(lambda x: np.asarray(x)[: len(rows)], found))
+        found = _weigh_rows(data, assumptions, len(rows), detailed=detailed, vectorised=vectorised)
+        return members, keep(jax.tree.map(lambda x: np.asarray(x)[: len(rows)], found))
 
-    return join(map_on_threads(run, _chunks(panel, least_count)))
+    return join(map_on_threads(run, _chunks(panel, least_count, assumptions.plain)))
 
 
-def _with_open_range(assumptions: Assumptions) -> Assumptions:
-    """With NaN for a default half-life, so that one program serves every range."""
+def _with_every_number(given: Assumptions) -> Assumptions:
+    """With a number for each default, so that one program serves whichever of them are given."""
+    usual = {} if given.plain else DEFAULT_WEIGHTS | {"period": 0.0}
+    if given.alpha is None:
+        usual |= {"shortest_half_life": math.nan, "longest_half_life": math.nan}
 
-    def ends(assumptions: Assumptions) -> list[Any]:
-        return [assumptions.shortest_half_life, assumptions.longest_half_life]
+    def fields(assumptions: Assumptions) -> list[Any]:
+        return [getattr(assumptions, name) for name in usual]
 
-    filled = [math.nan if end is None else float(end) for end in ends(assumptions)]
-    return eqx.tree_at(ends, assumptions, filled, is_leaf=lambda leaf: leaf is None)
+    filled = [
+        float(y if x is None else x) for x, y in zip(fields(given), usual.values(), strict=True)
+    ]
+    return eqx.tree_at(fields, given, filled, is_leaf=lambda leaf: leaf is None) if usual else given
 
 
 def join(chunks: Any) -> Any:

@@ -5,15 +5,22 @@ import math
 import jax
 import numpy as np
 
+from jdiff.diffusion.checks import require_choice
 from jdiff.diffusion.comparison.assumptions import Assumptions
 from jdiff.diffusion.comparison.batches import SMALL, join, padded, weigh_panel
+from jdiff.diffusion.comparison.estimates import HOMES
 from jdiff.diffusion.comparison.evidence import Evidence
 from jdiff.diffusion.comparison.panel import MOST_POINTS, Panel, gather
 from jdiff.diffusion.comparison.series import Observations
 from jdiff.errors import InputError
+from jdiff.runtime.precision import in_float64
 from jdiff.runtime.threads import map_on_threads
+from jdiff.sensitivity import Maximum
+from jdiff.sensitivity.maximum import climb
+from jdiff.sensitivity.objective import Objective
 
 _POINTS_AT_ONCE, _SHORT_UNEVEN = 2**24, 2**12
+_STARTING_RATES, _STEP, LN2 = 24, 1e-4, math.log(2)
 
 
 def observations(panel: Panel) -> Observations:
@@ -24,7 +31,7 @@ def observations(panel: Panel) -> Observations:
 
 
 def by_half_life(
-    panel: Panel, assumptions: Assumptions, clock: int, half_lives: np.ndarray
+    panel: Panel, assumptions: Assumptions, half_lives: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The log factors with the half-life fixed at each of `half_lives`."""
     (sheet,) = panel.sheets
@@ -40,7 +47,7 @@ def by_half_life(
             fixed = assumptions.replace(
                 alpha=math.log(2) / half_life, shortest_half_life=None, longest_half_life=None
             )
-        return weigh_panel(panel, fixed, clock=clock).log_bayes_factor
+        return weigh_panel(panel, fixed).log_bayes_factor
 
     rows = map_on_threads(at, half_lives.tolist())
     return {name: np.concatenate([row[name] for row in rows]) for name in assumptions.models}
@@ -68,3 +75,36 @@ def in_windows(
         found = weigh_panel(parts, assumptions, least_count=longest - 1)
         chunks.append((np.arange(len(ends))[group], found))
     return join(chunks)
+
+
+@in_float64
+def fit_alpha(
+    panel: Panel,
+    assumptions: Assumptions,
+    evidence: Evidence,
+    model: str,
+    bounds: tuple[float, float] | None,
+) -> Maximum:
+    """See `Comparison.fit_alpha`."""
+    require_choice("model", model, HOMES["half_life"])
+    if bounds is None and assumptions.alpha is not None:
+        bounds = assumptions.alpha / 100, assumptions.alpha * 100
+    elif bounds is None:
+        longest, shortest = evidence.half_life_range[0, ::-1].tolist()
+        bounds = LN2 / longest, LN2 / shortest
+    if np.shape(bounds) != (2,) or not 0 < bounds[0] < bounds[1] < math.inf:
+        raise InputError(f"The bounds of alpha must be two rising positive numbers, not {bounds}.")
+    if model not in assumptions.models:
+        assumptions = assumptions.replace(model_prior={"brownian": 1.0, model: 1.0})
+
+    def heights(rates: np.ndarray) -> np.ndarray:
+        return by_half_life(panel, assumptions, LN2 / rates)[model]
+
+    def evaluate(rate: np.ndarray) -> tuple[float, np.ndarray]:
+        """In one number, a difference costs less than compiling a gradient."""
+        below, value, above = heights(rate * (1 + _STEP * np.arange(-1, 2)))
+        return value, (above - below) / (2 * _STEP * rate)
+
+    rates = np.geomspace(*bounds, _STARTING_RATES)
+    start = Objective(["alpha"], rates[np.nanargmax(heights(rates)), None], evaluate)
+    return climb(start, {"alpha": bounds}, f"log Bayes factor of {model} against brownian")

@@ -1,19 +1,20 @@
-"""Posterior intervals from the quadrature's tables, in NumPy, for many series at once.
+"""Posterior intervals and expected paths from the draws, in NumPy, for many series at once.
 
-Given α and the blemish, θ and the level are Student-t and σ² is inverse gamma. The posterior is
-a mixture of those, which an evenly spaced sample of its components stands for.
+Given an error model, θ and the level are Student-t and σ² is inverse gamma. The posterior is the
+mixture of those over the draws.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from jdiff.diffusion.comparison.assumptions import MODELS, Assumptions
+from jdiff.diffusion.comparison.error_models import ErrorModel
+from jdiff.diffusion.comparison.events import EVENTS
 from jdiff.diffusion.comparison.evidence import Evidence
-from jdiff.diffusion.comparison.marginals import CHANNELS
-from jdiff.diffusion.comparison.quadrature import to_coefficients
 
 # The models in which each quantity exists.
 HOMES = {
@@ -22,8 +23,7 @@ HOMES = {
     "level": ("mean_reverting", "stationary"),
     "sigma": MODELS,
 }
-_CELLS = (16, 64)  # over a blemish's parameter, and over the half-life
-_COMPONENTS = 200
+_LOOK_BACK = 48  # steps: more than half of the slowest cycle
 
 
 class Interval(NamedTuple):
@@ -37,8 +37,6 @@ class Interval(NamedTuple):
 
 def estimate(
     evidence: Evidence,
-    count: np.ndarray,
-    first_value: np.ndarray,
     assumptions: Assumptions,
     model: str | None,
     coverage: float,
@@ -52,17 +50,15 @@ def estimate(
             odds = [_rank(evidence, assumptions, name) for name in names]
             best = np.array(names)[np.argmax(odds, axis=0)]
             chosen[quantity] = np.where(evidence.status == 0, best, "")
-            results[quantity] = np.full((len(count), 3), np.nan)
+            results[quantity] = np.full((len(best), 3), np.nan)
     for name in MODELS:
         wanted = {quantity: best == name for quantity, best in chosen.items()}
         rows = np.flatnonzero(np.any(list(wanted.values()), axis=0))
         if rows.size:
-            mixture = _Mixture(evidence, rows, name, count[rows], assumptions)
+            mixture = _Mixture(evidence.details, rows, name, assumptions)
             for quantity, mask in wanted.items():
                 if mask.any():
                     results[quantity][mask] = getattr(mixture, quantity)(levels, mask[rows])
-    if "level" in results and assumptions.level is None:
-        results["level"] += first_value[:, None]
     return {name: Interval(*x.T, chosen[name]) for name, x in results.items()}  # type: ignore[call-arg]
 
 
@@ -71,78 +67,100 @@ def _rank(evidence: Evidence, assumptions: Assumptions, name: str) -> np.ndarray
     return evidence.log_bayes_factor[name] + np.log(assumptions.model_prior[name] + 1e-300)
 
 
+def shock_half_life(model: ErrorModel) -> np.ndarray:
+    """The steps after which a shock's effect stays below half of its first size.
+
+    The effect after k steps is (a^(k+1) − b^(k+1))/(a − b), for the two roots a and b.
+    """
+    steps = math.log(2) / model.alpha
+    cycles = model.frequency > 0
+    two_roots = cycles | (model.momentum != 0)
+    turn = np.exp(1j * model.frequency[two_roots])
+    a = np.exp(-model.alpha[two_roots]) * turn
+    b = np.where(cycles[two_roots], a.conj(), model.momentum[two_roots])
+    size, gap = np.abs(a), np.abs(a - b)
+    # Once the effect's envelope is below a half it stays there. Look back from that step.
+    envelope = np.where(cycles[two_roots], 2, 1) * size / gap
+    last = np.maximum(np.ceil(steps[two_roots] * np.log2(2 * envelope)), 0) + 3
+    k = np.maximum(last - _LOOK_BACK, 0)
+    rising, falling = a ** (k + 1) / (a - b), b ** (k + 1) / (a - b)
+    found, effect = k, np.abs(rising - falling)
+    for step in range(_LOOK_BACK):
+        rising, falling = rising * a, falling * b
+        after = np.abs(rising - falling) + 1e-300
+        with np.errstate(divide="ignore", invalid="ignore"):
+            part = np.log(2 * effect) / np.log(effect / after)
+        found, effect = np.where((effect >= 0.5) & (after < 0.5), k + step + part, found), after
+    steps[two_roots] = found
+    return steps
+
+
+def expected_paths(details: Any, times: np.ndarray, values: np.ndarray, at: np.ndarray) -> Any:
+    """Each model's posterior mean of its line, event and wandering drift, at the indexes `at`.
+
+    `details` are one series', `times` those of its clock, and `values` are cleaned.
+    """
+    draws, times = details.draws, times / details.step
+    now, paths = times[at], {}
+    for index, name in enumerate(MODELS):
+        own = draws.alpha, draws.wander, draws.event, draws.event_index
+        alpha, wander, event, date = (x[index][:, None] for x in own)
+        theta, level, size = draws.coefficients.mean[index][..., None]
+        turn = times[date]
+        bend = np.maximum(now - turn, 0) - now * (1 - turn / times[-1])
+        shapes = {"shift": at > date, "slope_change": bend, "far_start": np.exp(-alpha * now)}
+        since = np.maximum(now - times[date + 1], 0)
+        shapes["large_shock"] = (at > date) * np.exp(-alpha * since)
+        moves = sum(np.where(event == EVENTS.index(x), size * shapes[x], 0) for x in shapes)
+        each = details.origin + details.scale * (level + theta * now + moves)
+        if (wanders := wander[:, 0] > 0).any():
+            each[wanders] = _smooth_trend(now, values[at], np.median(wander[wanders]))
+        paths[name] = each.mean(axis=0)
+    return paths
+
+
+def _smooth_trend(times: np.ndarray, values: np.ndarray, wander: float) -> np.ndarray:
+    """The sum of the smoothed slopes of a walk whose slope is a walk."""
+    from scipy.linalg import solveh_banded
+
+    lengths = np.diff(times)
+    ties = np.concatenate([[0], 1 / (wander * lengths[1:]), [0]])
+    slopes = solveh_banded([-ties[:-1], lengths + ties[:-1] + ties[1:]], np.diff(values))
+    return values[0] + np.append(0, np.cumsum(slopes * lengths))
+
+
 class _Mixture:
-    """One model's posterior for some rows of a detailed `Evidence`."""
+    """One model's posterior for some rows of a panel's `Details`."""
 
-    def __init__(
-        self, evidence: Any, rows: np.ndarray, name: str, count: np.ndarray, given: Assumptions
-    ) -> None:
-        posterior, drifts = evidence.posterior, name in HOMES["drift"]
-        integrals = posterior.reverting if name in HOMES["level"] else posterior.walks
-        table, support, window = (
-            x[rows, :, int(drifts)] for x in (integrals.table, integrals.support, integrals.window)
-        )
-        starts = table.shape[2]
-        if starts > 1:
-            far = window[:, :, 1, 1]
-            np.minimum(far, posterior.far_reach[rows, None, None], out=far)
-        table, support, window = (
-            x.reshape(len(rows), -1, *x.shape[3:]) for x in (table, support, window)
-        )
-        shares = posterior.shares[rows, MODELS.index(name), :, :starts].reshape(len(rows), -1)
-
-        # Interpolate to cell centres, as (series, part, half-life, blemish's parameter).
-        across, along = (_spreader(table, support, window, axis) for axis in (0, 1))
-        log_density = along @ (across @ table[:, :, 0]).swapaxes(2, 3)
-        weights = np.exp(log_density - log_density.max(axis=(2, 3), keepdims=True))
-        weights *= (shares / weights.sum(axis=(2, 3)))[..., None, None]
-
-        targets = (np.arange(_COMPONENTS) + 0.5) / _COMPONENTS
-        running = weights.reshape(len(rows), -1).cumsum(axis=1)
-        picks = np.array([np.searchsorted(x, targets * x[-1]) for x in running])
-        part, column, row = np.unravel_index(picks, weights.shape[1:])
-        self._picks = (np.arange(len(rows))[:, None], part, row, column)
-        self._table, self._across, self._along = table, across, along
-        self._cells, self._window = weights.sum(axis=3), window[:, :, 1]
-        self._range = np.log(evidence.half_life_range[rows])
-        self._scale, self._step = posterior.scale[rows, None], posterior.step[rows, None]
-        self._degrees = (count - drifts)[:, None].astype(float)
+    def __init__(self, details: Any, rows: np.ndarray, name: str, given: Assumptions) -> None:
+        self._draws = jax.tree.map(lambda x: x[rows, MODELS.index(name)], details.draws)
+        self._log_squares = np.log(self._draws.coefficients.squares)
+        self._scale, self._step = details.scale[rows, None], details.step[rows, None]
+        self._origin, self._knots = details.origin[rows, None], details.knots[rows]
+        self._degrees = details.degrees[rows, None] - (name in HOMES["drift"])
         self._given = given
 
-    def _channel(self, name: str, mask: np.ndarray) -> np.ndarray:
-        series, part, row, column = self._picks
-        by_row = self._across @ self._table[:, :, CHANNELS.index(name)]
-        return (by_row[series, part, row] * self._along[series, part, column]).sum(axis=-1)[mask]
-
     def half_life(self, levels: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        cells, window, ends = self._cells[mask], self._window[mask], self._range[mask]
-        low, width = window[:, None, :, 0], np.diff(window)[:, None, :, 0] / cells.shape[-1]
-        before = cells.cumsum(axis=-1) - cells
-        series, part = np.arange(len(cells))[:, None, None], np.arange(cells.shape[1])
-
-        def share_below(place: np.ndarray) -> np.ndarray:
-            at = np.clip((place[..., None] - low) / width, 0, cells.shape[-1] - 1e-9)
-            index = (series, part, at.astype(int))
-            return (before[index] + at % 1 * cells[index]).sum(axis=-1)
-
-        zero = np.zeros((len(cells), levels.size))
-        place = _solve(share_below, levels, zero, zero + 1, rounds=24)
-        return np.exp(ends[:, :1] + place * np.diff(ends))
+        steps = shock_half_life(jax.tree.map(lambda x: x[mask], self._draws.error_model))
+        logs = np.quantile(np.log(steps), levels, axis=1, method="hazen").T
+        return np.exp(
+            [np.interp(x, *knots) for x, knots in zip(logs, self._knots[mask], strict=True)]
+        )
 
     def drift(self, levels: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        return self._location("drift", levels, mask) * (self._scale / self._step)[mask]
+        return self._location(0, levels, mask) * (self._scale / self._step)[mask]
 
     def level(self, levels: np.ndarray, mask: np.ndarray) -> Any:
         if self._given.level is not None:
             return self._given.level
-        return self._location("level", levels, mask) * self._scale[mask]
+        return self._origin[mask] + self._location(1, levels, mask) * self._scale[mask]
 
     def sigma(self, levels: np.ndarray, mask: np.ndarray) -> Any:
         from scipy.special import chdtri, ndtr
 
         if self._given.sigma is not None:
             return self._given.sigma
-        degrees, log_squares = self._degrees[mask], self._channel("log_squares", mask)
+        degrees, log_squares = self._degrees[mask], self._log_squares[mask]
         each = log_squares[:, None] - np.log(chdtri(degrees, levels))[..., None]
         nu = degrees[..., None]
 
@@ -157,13 +175,14 @@ class _Mixture:
         log_variance = _solve(share_below, aims, each.min(axis=-1), each.max(axis=-1))
         return np.exp(log_variance / 2) * (self._scale / np.sqrt(self._step))[mask]
 
-    def _location(self, name: str, levels: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    def _location(self, which: int, levels: np.ndarray, mask: np.ndarray) -> np.ndarray:
         from scipy.special import ndtr, ndtri, stdtrit
 
-        centre, log_spread = (self._channel(x, mask) for x in (name, f"{name}_scale"))
+        centre, variance = (x[mask, which] for x in self._draws.coefficients[:2])
+        log_spread = np.log(variance) / 2
         degrees = self._degrees[mask]
         if self._given.sigma is None:
-            log_spread += (self._channel("log_squares", mask) - np.log(degrees)) / 2
+            log_spread += (self._log_squares[mask] - np.log(degrees)) / 2
             standard = stdtrit(degrees, levels)
         else:
             log_spread += np.log(self._given.sigma * np.sqrt(self._step) / self._scale)[mask]
@@ -180,16 +199,6 @@ class _Mixture:
 
         each = centre + spread * standard[..., None]
         return _solve(share_below, student(standard, degrees), each.min(-1), each.max(-1))
-
-
-def _spreader(table: np.ndarray, support: np.ndarray, window: np.ndarray, axis: int) -> np.ndarray:
-    """The matrices that take one axis of the tables to cell centres across the windows."""
-    nodes = table.shape[3 + axis]
-    cells = _CELLS[axis] if nodes > 1 else 1
-    (low, high), (start, end) = (np.split(x[..., axis, :], 2, axis=-1) for x in (support, window))
-    centres = start + (end - start) * (np.arange(cells) + 0.5) / cells
-    basis = chebyshev.chebvander(2 * (centres - low) / (high - low) - 1, nodes - 1)
-    return (basis.reshape(-1, nodes) @ to_coefficients(nodes)).reshape(basis.shape)
 
 
 def _solve(

@@ -7,17 +7,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import gammaln
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
-from jdiff.diffusion.comparison.assumptions import (
-    BLEMISHES,
-    CLOCKS,
-    DEFAULT_WEIGHTS,
-    MODELS,
-    Assumptions,
+from jdiff.diffusion.comparison import integrands
+from jdiff.diffusion.comparison.assumptions import CLOCKS, DEFAULT_WEIGHTS, MODELS, Assumptions
+from jdiff.diffusion.comparison.cleaning import Cleaned, Cleaning, clean
+from jdiff.diffusion.comparison.error_models import BLEMISHES
+from jdiff.diffusion.comparison.events import EVENTS
+from jdiff.diffusion.comparison.integrands import (
+    BROWNIAN,
+    DRIFT,
+    MEAN_REVERTING,
+    STATIONARY,
+    TOTALS,
+    TRAINED_BROWNIAN,
+    TRAINED_DRIFT,
+    Plan,
+    Problem,
 )
-from jdiff.diffusion.comparison.integrands import Problem, pose, reverting_table, walk_table
-from jdiff.diffusion.comparison.quadrature import Integrals, Rule, integrate
+from jdiff.diffusion.comparison.posterior import BestFit, Draws, Posterior
+from jdiff.diffusion.comparison.quadrature import integrate
 from jdiff.diffusion.comparison.series import Observations
 from jdiff.diffusion.training import TrainingFactors, log_training_factor
 from jdiff.errors import InputError
@@ -27,35 +36,38 @@ STATUSES = (
     "fewer than 4 points",
     "constant",
     "an exact line",
+    "an exact season",
     "no half-life in the range",
     "training fraction out of range",
+    "a period out of range",
     "numerical failure",
     "an infinite value",
     "a missing time",
     "a repeated time",
 )
-# A start far from the line must have died out well within the series, or any trend would do.
-FAR_START_CAP = 1 / 5
-_ROUNDED_BELOW = 0.75  # the share of steps that change the value
-
-_PLAIN = Rule(nodes=(1, 32), fine=(1, 64), tolerances=(2e-5,))
-# The estimates are mostly ten times too high, but not for a far start, whose peak is pointed.
-_MIXED = Rule(nodes=(8, 16), fine=(24, 32), tolerances=(0.25, 0.05))
-_ONE_RATE = Rule(nodes=(16, 1), fine=(32, 1), tolerances=(0.01, 0.01))
-_SINGLE = Rule(nodes=(1, 1), fine=(1, 1), tolerances=(1.0,))
-# For each increment, since the log integrand is n/2 times the log of a sum of squares.
-_SMOOTH_TAIL = 0.003
+_EXACT_SEASON = 1e-6  # of the largest increment: the fit leaves this much of any season
 
 
-class Posterior(NamedTuple):
-    """What intervals are made from. The integrals are by (blemish, drifts, start)."""
+class Findings(NamedTuple):
+    """What the default comparison found on the way."""
 
-    walks: Integrals
-    reverting: Integrals
-    shares: Any  # by (model, blemish, start)
-    far_reach: Any
-    scale: Any
-    step: Any
+    cleaning: Cleaning
+    event_probability: Float[Array, " event"]  # in the order of EVENTS
+    wander_probability: Array
+    best: BestFit  # under the most probable model
+    at_bounds: Float[Array, " 2"]  # the half-life's posterior at its shortest and its longest
+
+
+class Details(NamedTuple):
+    """What intervals and figures are made from."""
+
+    draws: Draws
+    degrees: Array
+    origin: Array  # the first value, without a season or a wild error
+    scale: Array
+    step: Array
+    knots: Array  # see `clock_knots`
+    removed: Float[Array, " n+1"] | None  # the seasons and the wild errors
 
 
 class Evidence(NamedTuple):
@@ -65,11 +77,12 @@ class Evidence(NamedTuple):
     probability: dict[str, Array]
     blemish_probability: Array  # in the order of BLEMISHES
     far_start_probability: Array
-    clock: Array  # an index of CLOCKS
+    clock: Array  # the more probable, as an index of CLOCKS
     half_life_range: Array
-    error: Array  # the quadrature's own estimate for the log factors
+    error: Array  # the quadrature's own estimate, for the models that have a chance
     status: Array  # an index of STATUSES
-    posterior: Posterior | None
+    findings: Findings | None
+    details: Details | None
 
 
 def weigh(data: Observations, assumptions: Assumptions, *, detailed: bool = False) -> Evidence:
@@ -77,52 +90,30 @@ def weigh(data: Observations, assumptions: Assumptions, *, detailed: bool = Fals
 
     Args:
         data: from `Observations.of(values, times)` or `Observations.evenly(values, step)`.
-        detailed: also return the tables from which intervals are made.
+        assumptions: the priors, and any values that are fixed.
+        detailed: also return the draws from which intervals are made.
     """
     if not jax.enable_x64.value:
         raise InputError(
             "weigh needs float64: put the whole call inside `with jax.enable_x64(True):`, "
             "or use compare, which works either way."
         )
-    return weigh_on_clocks(data, assumptions, None, detailed=detailed)
-
-
-@functools.partial(jax.jit, static_argnames="detailed")
-def weigh_on_clocks(
-    data: Observations, assumptions: Assumptions, allowed: Array | None, detailed: bool
-) -> Evidence:
-    """`weigh`. Where the data choose the clock, `allowed` says which of `CLOCKS` they may."""
-    if data.times is None or assumptions.plain or assumptions.clock is not None:
-        return _weigh_on_clock(data, assumptions, detailed, assumptions.clock == CLOCKS[1])[0]
-    on_clock = jax.jit(functools.partial(_weigh_on_clock, data, assumptions, detailed))
-    allowed = jnp.ones(2, bool) if allowed is None else allowed
-
-    def skip(by_observation: Array) -> Any:
-        return jax.tree.map(jnp.zeros_like, on_clock.eval_shape(by_observation))
-
-    both, totals = jax.lax.map(
-        lambda row: jax.lax.cond(row[0], on_clock, skip, row[1]), (allowed, np.array([False, True]))
-    )
-    # Equal steps make the clocks agree, up to rounding. An exact line is the best fit there is.
-    line = both.status == STATUSES.index("an exact line")
-    better = ~line[0] & (line[1] | (totals[1] > totals[0] + 1e-6))
-    second = jnp.where(allowed.all(), better, allowed[1])
-    return jax.tree.map(lambda x: jnp.where(second, x[1], x[0]), both)
+    return _weigh(data, assumptions, detailed)
 
 
 def spell_out(
     data: Observations, assumptions: Assumptions, evidence: Evidence | None = None
 ) -> Assumptions:
-    """The same assumptions, with the clock and every default that applies to `data` filled in.
+    """The same assumptions, with every default that applies to `data` filled in.
 
-    That makes each of them a leaf, in which `weigh` can be differentiated. Give the `evidence` of
-    these assumptions, if you have it, to save computing it again.
+    That makes each of them a leaf, in which `weigh` can be differentiated. `evidence` is not used.
     """
-    evidence = weigh(data, assumptions) if evidence is None else evidence
-    changes: dict[str, Any] = {"clock": CLOCKS[int(evidence.clock)]}
+    changes: dict[str, Any] = {}
     if assumptions.alpha is None:
-        shortest, longest = np.asarray(evidence.half_life_range).tolist()
-        changes |= {"shortest_half_life": shortest, "longest_half_life": longest}
+        usual = {"shortest_half_life": data.median_step / 4, "longest_half_life": data.duration}
+        changes = {
+            name: float(x) for name, x in usual.items() if getattr(assumptions, name) is None
+        }
     if assumptions.uses_training_time and assumptions.b is assumptions.training_time is None:
         changes["training_time"] = float(data.duration / data.count)
     if not assumptions.plain:
@@ -130,173 +121,143 @@ def spell_out(
     return assumptions.replace(**changes)
 
 
-def _weigh_on_clock(
-    data: Observations, assumptions: Assumptions, detailed: bool, by_observation: Any
-) -> tuple[Evidence, Array]:
-    """The evidence, and the log density of the data by which the clocks are compared."""
-    problem = pose(data, assumptions, by_observation)
-    series = problem.series
-    start_weights, reach = _starts(problem, assumptions)
-    weights = _blemish_weights(data, assumptions)
-    walks, reverting = _integrate_all(problem, assumptions, detailed, weights, start_weights, reach)
+@functools.partial(jax.jit, static_argnames="detailed")
+def _weigh(data: Observations, given: Assumptions, detailed: bool) -> Evidence:
+    plan, cleaned = Plan.of(given), clean(data, given)
+    both = data.times is not None and not given.plain and given.clock is None
+    clocks = np.array([False, True] if both else [given.clock == CLOCKS[1]])
 
-    walk_totals, walk_shares = _mix(walks.log_value, weights[:, None])
-    reverting_totals, reverting_shares = _mix(
-        reverting.log_value, weights[:, None] * start_weights / reach
-    )
-    drift = _log_drift_factor(problem, assumptions, walk_totals)
-    log_factors = jnp.stack(
-        [
-            jnp.zeros(()),
-            drift,
-            drift + reverting_totals[1] - walk_totals[1],
-            reverting_totals[0] - walk_totals[0],
-        ]
-    )
-    priors = jnp.stack([assumptions.model_prior.get(name, 0.0) for name in MODELS])
-    probabilities = _mix(log_factors[:, None, None], priors[:, None])[1].ravel()
-    # The clock is chosen with equal weights, or the Bayes factors would depend on the priors.
-    equal = jnp.array([float(name in assumptions.models) for name in MODELS])
-    (log_total,), _ = _mix(log_factors[:, None, None], equal[:, None])
+    def on_clock(by_observation: Any) -> Any:
+        problem = integrands.pose(data, cleaned, given, by_observation)
+        weights, dated = plan.weights(problem, data, given), plan.log_date_shares(problem)
+        found = integrate(plan.rule, plan.integrand, problem, jnp.log(weights) + dated)
+        return problem, found, found.log_value + dated, weights
 
-    unused_starts = ((0, 0), (0, 0), (0, len(reach) - 1))
-    shares = jnp.concatenate(
-        [jnp.pad(walk_shares[:, :2], unused_starts), reverting_shares[:, ::-1]], 1
+    if both:
+        problems, integrals, logs, weights = jax.lax.map(on_clock, clocks)
+    else:
+        problems, integrals, logs, weights = jax.tree.map(
+            lambda x: jnp.asarray(x)[None], on_clock(clocks[0])
+        )
+    members = (plan.rule.total == np.array(TOTALS)[:, None])[:, None]
+    used = members.any(axis=(1, 2))[:, None, None]
+    totals, shares = _mix(jnp.where(members, logs, 0), jnp.where(used, members * weights, 1))
+
+    drift = _log_drift_factor(jax.tree.map(lambda x: x[0], problems), given, totals)
+    reverting = (
+        drift + totals[MEAN_REVERTING] - totals[DRIFT],
+        totals[STATIONARY] - totals[BROWNIAN],
     )
-    shares = shares.swapaxes(0, 1)
-    overall = (probabilities[:, None, None] * shares).sum(axis=0)
-    errors = [(walk_shares * walks.error), (reverting_shares * reverting.error)]
-    status = _status(data, problem, assumptions, log_factors)
-    log_factors, probabilities, overall = (
-        jnp.where(status == 0, x, jnp.nan) for x in (log_factors, probabilities, overall)
-    )
-    posterior = Posterior(walks, reverting, shares, reach[-1], series.scale, series.step)
-    evidence = Evidence(
-        log_bayes_factor={name: log_factors[MODELS.index(name)] for name in assumptions.models},
-        probability={name: probabilities[MODELS.index(name)] for name in assumptions.models},
-        blemish_probability=jnp.pad(overall.sum(axis=1), (0, len(BLEMISHES) - len(weights))),
-        far_start_probability=overall[:, 1:].sum(),
-        clock=jnp.asarray(by_observation, int),
-        half_life_range=jnp.exp(problem.log_half_lives) * series.step,
-        error=jnp.add(*(error.sum(axis=(0, 2)).max() for error in errors)),
+    log_factors = jnp.stack([jnp.zeros(()), drift, *reverting])
+    priors = jnp.stack([given.model_prior.get(name, 0.0) for name in MODELS])
+    probabilities = _mix(log_factors[None, None], priors)[1].ravel()
+    overall = (probabilities[:, None, None] * shares[:4]).sum(axis=0)
+    # Equal steps make the clocks agree, up to rounding.
+    clock = (overall.sum(axis=1) - 1e-6 * np.arange(len(clocks))).argmax()
+    status = _status(data, cleaned, problems, given, log_factors)
+
+    def answered(x: Array) -> Array:
+        return jnp.where(status == 0, x, jnp.nan)
+
+    def share_of(shares: Array, field: str, names: Any) -> Array:
+        return answered(shares.sum(axis=-2) @ (plan.each(field)[:, None] == np.array(names)))
+
+    findings = details = None
+    if detailed or not given.plain:
+        problem, found = jax.lax.stop_gradient(
+            jax.tree.map(lambda x: x[clock], (problems, integrals))
+        )
+        posterior = Posterior(plan, problem, found)
+        own = jax.lax.stop_gradient(shares[:4, clock] + 1e-200 * shares[:4].sum(axis=1))
+        best, draws = posterior.describe(own[probabilities.argmax()], own if detailed else None)
+    if cleaned.summary is not None:
+        findings = Findings(
+            cleaned.summary,
+            share_of(overall, "event", EVENTS),
+            share_of(overall, "process", ["wandering"])[0],
+            best,
+            posterior.share_at_bounds(own.T @ (probabilities + 1e-100)),
+        )
+    if detailed:
+        series, removed = problem.series, None
+        if cleaned.seasons is not None:
+            removed = (cleaned.seasons.values.sum(axis=0) + cleaned.wild) * series.scale
+        knots = integrands.clock_knots(data, jnp.asarray(clocks)[clock])
+        units = problem.known.degrees, cleaned.origin, series.scale, series.step, knots
+        details = Details(draws, *units, removed)
+    errors = (shares[:4] * integrals.error).sum(axis=(1, 2))
+    return Evidence(
+        log_bayes_factor={x: answered(log_factors[MODELS.index(x)]) for x in given.models},
+        probability={x: answered(probabilities[MODELS.index(x)]) for x in given.models},
+        blemish_probability=share_of(overall, "blemish", BLEMISHES),
+        far_start_probability=share_of(overall, "event", ["far_start"])[0],
+        clock=jnp.asarray(clocks, int)[clock],
+        half_life_range=integrands.half_life_range(data, given),
+        error=errors.max() if given.plain else probabilities @ errors,
         status=status,
-        posterior=posterior if detailed else None,
+        findings=findings,
+        details=details,
     )
-    return evidence, log_total + walk_totals[0] - series.count * jnp.log(series.scale)
-
-
-def _starts(problem: Problem, assumptions: Assumptions) -> tuple[Array, Array]:
-    """Each start's prior weight, and the share of the half-life range in which it is allowed."""
-    if not assumptions.allows_far_start:
-        return jnp.ones(1), jnp.ones(1)
-    shortest, longest = problem.log_half_lives
-    room = jnp.log(FAR_START_CAP * problem.series.count) - shortest
-    allowed = room > 1e-9
-    reach = jnp.ones(())
-    if assumptions.alpha is None:
-        reach = jnp.where(allowed, jnp.minimum(room / (longest - shortest), 1), 1)
-    weight = jnp.where(allowed, assumptions.weight("far_start_weight"), 0)
-    return jnp.stack([1 - weight, weight]), jnp.stack([1, reach])
-
-
-def _blemish_weights(data: Observations, assumptions: Assumptions) -> Array:
-    if assumptions.plain:
-        return jnp.ones(1)
-    momentum, volatility, noise = (assumptions.weight(f"{x}_weight") for x in BLEMISHES[1:4])
-    none = jnp.maximum(1 - momentum - volatility - noise, 0.0)
-    # No diffusion repeats a value. A series that often does was rounded, and that is noise.
-    moving = (data.values[1:] != data.values[:-1]).sum() / data.count
-    exact = jnp.minimum(moving / _ROUNDED_BELOW, 1) ** 2
-    weights = jnp.stack([none, momentum, volatility / 2, noise, volatility / 2])
-    weights *= jnp.where(np.array(["noise" in name for name in BLEMISHES]), 1, exact)
-    return weights / weights.sum()
 
 
 def _mix(log_values: Array, weights: Array) -> tuple[Array, Array]:
-    """Each group's log total over (blemish, group, start), and the parts' shares in it.
+    """The log totals over the last two axes, and the parts' shares in them.
 
     Weights stay out of the log, so that a weight of 0 has a gradient too.
     """
-    weights = weights[:, None, :]
-    highest = jnp.where(weights > 0, log_values, -jnp.inf).max(axis=(0, 2), keepdims=True)
+    highest = jnp.where(weights > 0, log_values, -jnp.inf).max(axis=(1, 2), keepdims=True)
     highest = jax.lax.stop_gradient(highest)
     terms = weights * jnp.exp(jnp.minimum(log_values - highest, 600))
-    total = terms.sum(axis=(0, 2), keepdims=True)
+    total = terms.sum(axis=(1, 2), keepdims=True)
     return (highest + jnp.log(total)).ravel(), terms / total
 
 
-def _integrate_all(
-    problem: Problem,
-    assumptions: Assumptions,
-    detailed: bool,
-    weights: Array,
-    start_weights: Array,
-    reach: Array,
-) -> tuple[Integrals, Integrals]:
-    """The integrals of the two walks and of the two reverting models, under each blemish."""
-    trains = assumptions.method != "intrinsic" or assumptions.sigma is None
-    walk_groups = 2 + trains + (assumptions.method == "fractional")
-    of_walks = functools.partial(walk_table, assumptions.method, detailed)
-    of_reverting = functools.partial(reverting_table, len(reach) > 1, detailed)
-    one_rate = _SINGLE if assumptions.plain else _ONE_RATE
-    rule = (_PLAIN if assumptions.plain else _MIXED) if assumptions.alpha is None else one_rate
-    smooth = _SMOOTH_TAIL * problem.series.count
-
-    def add(rests: Any, inputs: Any) -> Any:
-        blemish, weight = inputs
-        posed, log_weight = problem._replace(blemish=blemish), jnp.log(weight)
-        log_weights = [log_weight[None], log_weight + jnp.log(start_weights / reach)]
-        log_weights = jax.lax.stop_gradient(log_weights)
-        found = (
-            integrate(of_walks, one_rate, posed, jnp.ones(1), log_weights[0], rests[0], smooth),
-            integrate(of_reverting, rule, posed, reach, log_weights[1], rests[1], smooth),
-        )
-        rests = [
-            jnp.maximum(rest, (each.log_value - each.error + log_weight).max(axis=1))
-            for rest, each, log_weight in zip(rests, found, log_weights, strict=True)
-        ]
-        return jax.lax.stop_gradient(rests), found
-
-    rests = [jnp.full(groups, -jnp.inf) for groups in (walk_groups, 2)]
-    weights = jax.lax.stop_gradient(weights)
-    if assumptions.plain:
-        return jax.tree.map(lambda x: x[None], add(rests, (None, weights[0]))[1])
-    return jax.lax.scan(add, rests, (np.arange(len(BLEMISHES)), weights))[1]
-
-
-def _log_drift_factor(problem: Problem, assumptions: Assumptions, totals: Array) -> Array:
-    """`drift` against `brownian`, from the totals of `walk_table`'s groups."""
+def _log_drift_factor(problem: Problem, given: Assumptions, totals: Array) -> Array:
+    """`drift` against `brownian`."""
     count, trend, sigma, _ = problem.known
-    if assumptions.method == "fractional":
-        factor = totals[1] - totals[0] + totals[2] - totals[3]
+    flat = totals[DRIFT] - totals[BROWNIAN]
+    if given.method == "fractional":
+        factor = flat + totals[TRAINED_BROWNIAN] - totals[TRAINED_DRIFT]
         if sigma is None:
             degrees = jnp.stack([count, problem.training * count])
             left_out = gammaln((degrees - 1) / 2) - gammaln(degrees / 2)
             factor += left_out[0] - left_out[1]
         return factor
-    if assumptions.method == "conventional" or sigma is None:
-        return totals[2] - totals[0]
+    if given.method == "conventional" or sigma is None:
+        return totals[TRAINED_DRIFT] - totals[BROWNIAN]
     steps = problem.series.steps()
     increments = steps.change + trend * steps.length
     factors = log_training_factor(increments, steps.length, steps.length, sigma)
-    return totals[1] - totals[0] + TrainingFactors(factors, steps.used.at[0].set(0)).mean().value
+    return flat + TrainingFactors(factors, steps.used.at[0].set(0)).mean().value
 
 
 def _status(
-    data: Observations, problem: Problem, assumptions: Assumptions, log_factors: Array
+    data: Observations, cleaned: Cleaned, problems: Problem, given: Assumptions, log_factors: Array
 ) -> Array:
-    straight = problem.series.scale <= data.resolution
-    shortest, longest = problem.log_half_lives
-    untrained: Any = False
-    if assumptions.method == "fractional":
-        b = problem.training
-        untrained = (b > 1) | (b * data.count <= (1 if assumptions.sigma is None else 0))
+    scale = cleaned.series.scale
+    left = (
+        jnp.abs(jnp.diff(problems.series.values)).max(axis=1).min()
+        if not given.plain or given.clock
+        else 1.0
+    )
+    straight = ~(scale > data.resolution)
+    shortest, longest = problems.log_half_lives[0]
+    untrained = unfit = seasonal = jnp.array(False)
+    if given.method == "fractional":
+        b = problems.training[0]
+        untrained = (b > 1) | (b * problems.known.degrees[0] <= (1 if given.sigma is None else 0))
+    if given.period is not None:
+        unfit = 2 * given.period * data.median_step > data.duration + 1.001 * data.median_step
+    if cleaned.seasons is not None:
+        seasonal = cleaned.seasons.columns.any()
     faults = [
         data.count < 3,
         straight & (jnp.abs(data.values[-1] - data.values[0]) <= data.resolution),
-        straight,
-        (shortest >= longest) & (assumptions.alpha is None),
+        straight | (left * scale <= data.resolution) & ~seasonal,
+        seasonal & (left < _EXACT_SEASON),
+        (shortest >= longest) & (given.alpha is None),
         untrained,
+        unfit,
         ~jnp.isfinite(log_factors).all(),
     ]
     found = jnp.stack(faults)

@@ -1,5 +1,6 @@
 """Users' arrays, lists and pandas objects as rectangles of tidy series. All of it is NumPy."""
 
+import functools
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ from jdiff.timeaxis.words import DAYS_A_YEAR
 
 MOST_POINTS_A_SERIES = 30_000_000
 MOST_POINTS = 200_000_000
+YEARS = {"days": DAYS_A_YEAR, "years": 1.0, None: 0.0}  # a year in each unit of time
+_ROUNDED_STEP = 1e-7  # as a share of the step: twelfths of a year, printed to a dozen digits
 
 
 class Sheet(NamedTuple):
@@ -43,6 +46,14 @@ class Panel:
             numbers[sheet.members] = getattr(sheet.data, field)
         return numbers
 
+    def known_times(self) -> list[Any]:
+        """For each series, what gives the time of its k-th known value as the user gave it."""
+        found: list[Any] = [None] * len(self.names)
+        for sheet in self.sheets:
+            for place, order in zip(sheet.members.tolist(), sheet.order, strict=True):
+                found[place] = functools.partial(_time_at, self.labels[place], order)
+        return found
+
     def select(self, place: int) -> "Panel":
         """One series alone, without its padding and with the times of its known values."""
         sheet = next(sheet for sheet in self.sheets if place in sheet.members)
@@ -55,6 +66,10 @@ class Panel:
         alone = Sheet(np.zeros(1, int), data, sheet.regular[rows], np.arange(size)[None])
         kept = labels[sheet.order[row, :size]]
         return Panel([self.names[place]], [kept], self.unit, [alone], is_single=True)
+
+
+def _time_at(labels: Any, order: np.ndarray, index: int) -> Any:
+    return order[index] if labels is None else labels[order[index]]
 
 
 def gather(values: Any, times: Any = None) -> Panel:
@@ -228,7 +243,7 @@ def _tidy(panel: Panel, members: np.ndarray, values: Any, times: Any, blur: Any)
     step = duration / np.maximum(count, 1)
     # Steps that differ only by the rounding of the times are equal.
     blur = np.minimum(np.maximum(blur, 4 * np.spacing(duration)), 1e-3 * step)
-    regular = ~(np.abs(steps - step[:, None]) > blur[:, None]).any(axis=1)
+    regular = ~(np.abs(steps - step[:, None]) > (blur + _ROUNDED_STEP * step)[:, None]).any(axis=1)
     median = step.copy()
     if not regular.all():
         used = count[~regular, None] if len(count) > 1 else count[:, None]
@@ -239,7 +254,9 @@ def _tidy(panel: Panel, members: np.ndarray, values: Any, times: Any, blur: Any)
     resolution = 8 * np.finfo(values.dtype).eps * np.maximum(np.abs(first), np.abs(final))
     with np.errstate(invalid="ignore"):
         resolution += np.abs(final - first) * blur / duration
-    numbers = (np.broadcast_to(x, rows) for x in (count, duration, median, resolution))
+    numbers = (
+        np.broadcast_to(x, rows) for x in (count, duration, median, resolution, YEARS[panel.unit])
+    )
     data = Observations(values, np.broadcast_to(times, values.shape), *numbers)
     return Sheet(
         members, data, np.broadcast_to(regular, rows), np.broadcast_to(order, (rows, size))

@@ -1,13 +1,14 @@
 """A comparison in words, for a reader who has never met a Bayes factor."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from jdiff.diffusion.comparison.estimates import HOMES, Interval
-from jdiff.diffusion.comparison.evidence import STATUSES, Evidence
+from jdiff.diffusion.comparison.evidence import Evidence
 from jdiff.report import Table
 from jdiff.timeaxis import describe_duration, describe_time
 
@@ -22,13 +23,6 @@ KEY = (
     "In a random walk a shock lasts for ever; in a series that returns, it fades.\n"
     "The evidence is how many times better a model predicts the data than brownian does."
 )
-BLEMISH_WORDS = {
-    "none": "a clean series (no noise, momentum or falling volatility)",
-    "momentum": "momentum (each change carries over into the next)",
-    "volatility": "falling volatility (the early shocks are larger)",
-    "noise": "noise (each value has a passing error of its own)",
-    "noise_and_volatility": "noise that shrinks over time (or an early wild value)",
-}
 
 
 def percent(probability: float) -> str:
@@ -40,6 +34,11 @@ def percent(probability: float) -> str:
     return f"{probability:.0%}" if 0.01 <= probability <= 0.99 else f"{probability:.1%}"
 
 
+def about(number: float) -> str:
+    """To two significant digits."""
+    return f"{float(f'{number:.2g}'):,.12g}"
+
+
 def odds(log_factor: float) -> str:
     """A Bayes factor as odds, from its log, so that no size overflows."""
     digits = abs(log_factor) / math.log(10)
@@ -47,40 +46,58 @@ def odds(log_factor: float) -> str:
     return "even" if size == "1" else f"{size} to 1" if log_factor > 0 else f"1 to {size}"
 
 
-def _settled(probability: Mapping[str, float]) -> tuple[str, float, str | None]:
-    """The most that can be said, its probability, and the question that it leaves open."""
+def _settled(probability: Mapping[str, float]) -> tuple[str, str, str | None]:
+    """The most that can be said, how sure that is ("" if not enough), and what is left open."""
     best = max(probability, key=lambda name: probability[name])
     if probability[best] > DECIDED:
-        return MEANINGS[best], probability[best], None
+        return MEANINGS[best], f"{percent(probability[best])} probable", None
     reverting, trending = (set(probability) & set(HOMES[x]) for x in ("level", "drift"))
     reverts, trends = (sum(probability[x] for x in group) for group in (reverting, trending))
     whether_reverts = f"it returns after a shock ({percent(reverts)})"
     whether_trends = f"it has a trend ({percent(trends)})"
-    chance, statement, question = max(
+    answers = [
         (reverts, "returns after a shock", whether_trends),
         (1 - reverts, "is a random walk", whether_trends),
         (trends, "has a trend", whether_reverts),
         (1 - trends, "has no trend", whether_reverts),
-    )
+    ]
+    sure = [answer for answer in answers if answer[0] > DECIDED]
     # Two models differ in one question only, and the other was never put to the data.
-    if chance > DECIDED and len(probability) > 2:
-        return statement, chance, question
-    return MEANINGS[best], probability[best], None
+    if not sure or len(probability) == 2:
+        return MEANINGS[best], "", None
+    if len(sure) == 1:
+        return sure[0][1], f"{percent(sure[0][0])} probable", sure[0][2]
+    both = [percent(sure[0][0]), sure[0][1], percent(sure[1][0]), sure[1][1]]
+    return MEANINGS[best], "{} probable that it {}, {} that it {}".format(*both), None
 
 
-def verdict(probability: Mapping[str, float]) -> str:
-    statement, chance, question = _settled(probability)
-    if chance <= DECIDED:
-        return f"Undecided: the best guess is that the series {statement} ({percent(chance)})."
+def verdict(probability: Mapping[str, float], clause: str = "", doubt: str = "") -> str:
+    """`clause` says more of the best model, and `doubt` why no verdict can be trusted."""
+    statement, sureness, question = _settled(probability)
+    if doubt:
+        return f"Undecided: {doubt}. The best guess is that the series {statement}."
+    if clause and question is None:
+        clause = clause.replace(", which", ", whose level") if "walk" in statement else clause
+        statement = statement.replace("fixed ", "") + clause
+    if not sureness:
+        chance = percent(max(probability.values()))
+        return f"Undecided: the best guess is that the series {statement} ({chance})."
     rest = "" if question is None else f"; undecided whether {question}"
-    return f"The series {statement} ({percent(chance)} probable){rest}."
+    return f"The series {statement} ({sureness}){rest}."
 
 
-def short_verdict(probability: Mapping[str, float]) -> str:
-    statement, chance, question = _settled(probability)
-    if chance <= DECIDED:
-        return "undecided"
-    return statement if question is None else f"{statement}; the rest undecided"
+def short_verdicts(probability: Mapping[str, np.ndarray], status: Any, doubt: Any) -> list[str]:
+    """A few words for each of many series."""
+
+    def short(status: str, doubt: str, *chances: float) -> str:
+        if status != "ok":
+            return status
+        statement, sureness, question = _settled(dict(zip(probability, chances, strict=True)))
+        if doubt or not sureness:
+            return "undecided"
+        return statement if question is None else f"{statement}; the rest undecided"
+
+    return list(map(short, *(x.tolist() for x in (status, doubt, *probability.values()))))
 
 
 def model_table(probability: Mapping[str, float], log_factor: Mapping[str, float]) -> Table:
@@ -132,37 +149,27 @@ def _to_resolution(numbers: list[float]) -> list[str]:
     return [f"{x:.{places + math.floor(math.log10(size))}e}" for x in numbers]
 
 
-def findings(result: Any, irregular: bool) -> str:
-    """What the data say of the blemishes and the clock."""
-    lines = []
-    if result.assumptions.plain:
-        lines.append(
-            "This plain comparison assumes clean data: noise alone can look like a return."
-        )
-    else:
-        chance = percent(result.blemish_probability[result.blemish])
-        lines.append(f"The data favour {BLEMISH_WORDS[result.blemish]}: {chance} probable.")
-        if result.far_start_probability > 0.5:
-            chance = percent(result.far_start_probability)
-            lines.append(f"The series starts far from where it settles: {chance} probable.")
-    if irregular and result.clock == "observations":
-        lines.append(
-            "The times are uneven. Each observation counts as one step, however long the gap"
-            + (": that fits better than elapsed time." if result.assumptions.clock is None else ".")
-        )
-    elif irregular:
-        lines.append("The times are uneven. Change is counted by elapsed time, not by observation.")
-    return "\n".join(lines)
+PLAIN = "This plain comparison assumes clean data: noise alone can look like a return."
+
+
+def uneven_times(clock: str, is_chosen: bool) -> str:
+    how = "Change is counted by elapsed time"
+    if clock == "observations":
+        how = "Each observation counts as one step, however long the gap"
+    return f"There are gaps or uneven times. {how}{': that fits better' * is_chosen}."
 
 
 def no_answer(status: str) -> str:
     causes = {
-        STATUSES[1]: "the series has fewer than 4 points",
-        STATUSES[2]: "the series is constant",
-        STATUSES[3]: "the series is an exact line",
-        STATUSES[4]: "the shortest half-life is not below the longest",
-        STATUSES[5]: "the training fraction is above 1, or too small to learn sigma from",
-        STATUSES[6]: "the computation overflowed; check the units of the options",
+        "constant": "the series is constant",
+        "an exact line": "the series is an exact line",
+        "an exact season": "the series is a line and a season, with nothing random left",
+        "no half-life in the range": "the shortest half-life is not below the longest",
+        "training fraction out of range": (
+            "the training fraction is above 1, or too small to learn sigma from"
+        ),
+        "a period out of range": "the period counts steps, and the series must cover it twice",
+        "numerical failure": "the computation overflowed; check the units of the options",
     }
     return f"No answer: {causes.get(status, f'the series has {status}')}."
 
@@ -178,14 +185,15 @@ def roughness(evidence: Evidence, is_single: bool) -> list[str]:
     return [f"The integration was rough{which}: the log factors may be off by up to {size}."]
 
 
-def overview(result: Any, counts: np.ndarray) -> Table:
-    """A row for each of many series. Only the rows that a table shows are put into words."""
+def overview(result: Any, counts: np.ndarray, verdicts: list[str]) -> list[Table]:
+    """How many series got each verdict, and a row for each that a table would show."""
     models, half = result.assumptions.models, Table.max_rows // 2
     rows: list[Any] = [[]] * len(result)
     for place in range(len(result)) if len(result) <= 2 * half else range(-half, half):
-        chances = {name: float(result.probability[name][place]) for name in models}
-        status = result.status[place]
-        words = short_verdict(chances) if status == "ok" else status
-        percents = map(percent, chances.values())
-        rows[place] = [str(result.names[place]), counts[place], *percents, words]
-    return Table(["series", "values", *models, "verdict"], rows, "Probability of each model")
+        percents = (percent(float(result.probability[name][place])) for name in models)
+        rows[place] = [str(result.names[place]), counts[place], *percents, verdicts[place]]
+    tally = [[words, n, f"{n / len(rows):.0%}"] for words, n in Counter(verdicts).most_common()]
+    return [
+        Table(["verdict", "series", "share"], tally, f"{len(rows):,} series"),
+        Table(["series", "values", *models, "verdict"], rows, "Probability of each model"),
+    ]

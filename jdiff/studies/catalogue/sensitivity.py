@@ -47,6 +47,19 @@ class Compare(Table):
     training_time: PositiveFloat | None = None
     b: PositiveFloat | None = None
     prior: tuple[float, PositiveFloat] | None = None
+    period: PositiveFloat | None = None
+    season_weight: float | None = None
+    shift_weight: float | None = None
+    slope_weight: float | None = None
+    shock_weight: float | None = None
+    wild_weight: float | None = None
+    wander_weight: float | None = None
+    far_start_weight: float | None = None
+    noise_weight: float | None = None
+    correlated_weight: float | None = None
+    momentum_weight: float | None = None
+    cycle_weight: float | None = None
+    volatility_weight: float | None = None
     fit_alpha: bool = False
 
 

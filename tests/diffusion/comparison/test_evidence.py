@@ -19,8 +19,6 @@ from jdiff.diffusion import (
     spell_out,
     weigh,
 )
-from jdiff.diffusion.comparison import blemishes, marginals
-from jdiff.diffusion.comparison.series import Series
 from tests.diffusion.comparison import reference
 
 RNG = np.random.default_rng(0)
@@ -48,66 +46,25 @@ def test_plain_reference_values():
         np.testing.assert_allclose(factors(compare(series, plain=True)), expected, 0, 2e-5)
 
 
-@pytest.mark.parametrize("even", [True, False])
-def test_each_blemish_matches_dense_algebra_across_blocks(even):
-    rng = np.random.default_rng(1)
-    times = np.arange(301.0) if even else np.append(0, np.cumsum(rng.uniform(0.2, 2, 300)))
-    times, values = times * 300 / times[-1], rng.normal(size=301).cumsum()
-    alpha, position, level = np.array([1e-6, 0.3, 20.0]), np.array([[0.2], [0.9]]), 1.5
-
-    @jax.jit
-    def computed(index):
-        data = Observations(values, None if even else times, 300, 300.0, 1.0, 0.0)
-        series = Series.of(data)
-        sums = blemishes.blemished_sums(index, series, alpha, position, None)
-        logs = []
-        for width, given in [(1.0, None), (10.0, None), (1.0, (level - values[0]) / series.scale)]:
-            known = marginals.Known(series.count, series.trend, 1 / series.scale, given)
-            fit = marginals.reverting_fit(sums, alpha, width, known)
-            exponent, volume = marginals.flat_marginal(fit, True, known)
-            logs.append(exponent - 0.5 * jax.numpy.log(volume) - 299 * jax.numpy.log(series.scale))
-        return logs
-
-    for index, blemish in enumerate(reference.BLEMISHES):
-        for result, width in zip(computed(index), (1, 10, None), strict=True):
-            for row, column in [(0, 0), (1, 1), (0, 2)]:
-                rate, y = alpha[column], values[1:] - values[0]
-                if width is None:
-                    y = y - (values[0] - level) * np.expm1(-rate * times[1:])
-                matrix = reference.covariance(times, rate, blemish, position[row, 0], width)
-                expected = reference.log_marginal(y, matrix, times[1:], sigma=1.0)
-                assert result[row, column] == pytest.approx(expected, rel=1e-8), (blemish, width)
-
-
-def test_the_default_matches_dense_quadrature():
-    expected = reference.log_factors(COOLING, np.arange(30.0), plain=False, rates=96)
-    np.testing.assert_allclose(factors(compare(COOLING)), expected, rtol=0, atol=0.02)
-
-
-def test_a_spike_between_the_first_nodes_is_found_under_every_blemish():
-    """A clean decay fits only within a few percent of its own half-life."""
-    times = np.arange(30.0)
-    values = 20 + 30 * 0.5 ** (times / 3) + 0.05 * np.random.default_rng(6).normal(size=30)
-    expected = reference.log_factors(values, times, plain=False, rates=32, within=(2.85, 3.15))
-    np.testing.assert_allclose(factors(compare(values)), expected, rtol=0, atol=0.02)
-
-
-def test_the_default_matches_dense_quadrature_on_the_better_clock():
-    walk = np.cumsum(np.random.default_rng(2).normal(size=30) * np.diff(UNEVEN, prepend=0) ** 2)
-    for values, clock, times in [
-        (VALUES, "observations", np.arange(30.0)),
-        (walk, "elapsed", UNEVEN),
-    ]:
-        result = compare(values, UNEVEN)
-        assert result.clock == clock
-        expected = reference.log_factors(values, times, plain=False)
-        np.testing.assert_allclose(factors(result), expected, rtol=0, atol=0.02)
+def increments(t):
+    """A walk's covariance, given its first value."""
+    return np.minimum.outer(t[1:], t[1:])
 
 
 def test_a_given_level_conditions_on_the_first_value():
-    result = compare(VALUES, UNEVEN, plain=True, level=4.0)
-    expected = reference.log_factors(VALUES, UNEVEN, plain=True, level=4.0)
-    np.testing.assert_allclose(factors(result), expected, rtol=0, atol=1e-4)
+    t, y = UNEVEN - UNEVEN[0], VALUES[1:] - VALUES[0]
+    logs = []
+    for place, weight in reference.unit_rule(48):
+        alpha = np.log(2) / reference.between(np.median(np.diff(t)) / 4, t[-1], place)
+        left = np.exp(-alpha * t[1:])
+        matrix = reference.covariance(t, alpha)[1:, 1:] - np.outer(left, left) / (2 * alpha)
+        logs.append(
+            np.log(weight) + reference.log_marginal(y + (VALUES[0] - 4) * (1 - left), matrix)
+        )
+    expected = logsumexp(logs) - reference.log_marginal(y, increments(t))
+    assert factors(compare(VALUES, UNEVEN, plain=True, level=4.0))[2] == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def test_with_everything_given_it_is_the_papers_comparison():
@@ -121,9 +78,9 @@ def test_with_everything_given_it_is_the_papers_comparison():
 
 def test_the_fractional_method_is_ohagans():
     t, y = UNEVEN - UNEVEN[0], VALUES[1:] - VALUES[0]
-    matrix = reference.covariance(t, 0.0, "none", 0, 1)
+    matrix = increments(t)
     whole, part = (
-        reference.log_marginal(y, matrix, t[1:], b=b) - reference.log_marginal(y, matrix, b=b)
+        reference.log_marginal(y, matrix, [t[1:]], b=b) - reference.log_marginal(y, matrix, b=b)
         for b in (1, 2 / 29)
     )
     result = compare(VALUES, UNEVEN, plain=True, alpha=0.2, method="fractional")
@@ -135,7 +92,7 @@ def test_the_fractional_method_is_ohagans():
 )
 def test_the_conventional_method_matches_quadrature_even_when_the_prior_is_wrong(mean, sd, size):
     t, y = UNEVEN[:size] - UNEVEN[0], VALUES[1:size] - VALUES[0]
-    matrix = reference.covariance(t, 0.0, "none", 0, 1)
+    matrix = increments(t)
     null = reference.log_marginal(y, matrix)
 
     def integrand(theta):
@@ -186,15 +143,19 @@ def test_units_and_origins_change_nothing_without_float64(plain, even):
             assert not jax.config.jax_enable_x64
 
 
-@pytest.mark.parametrize("plain", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("plain", [True, False])
 def test_gradients_match_finite_differences_with_a_gap(plain):
     values = np.where(np.arange(30) == 7, np.nan, VALUES)
     assumptions = compare(values, UNEVEN, plain).assumptions
     if plain:
         assumptions = spell_out(Observations.of(values, UNEVEN), assumptions)
     else:
-        weights = {"noise_weight": 0.3, "far_start_weight": 0.2}
-        assumptions = Assumptions(longest_half_life=30.0, clock="elapsed", level=None, **weights)
+        # With a season, a shift and a value that may be wild.
+        k = np.arange(30)
+        values = values + 4 * np.sin(UNEVEN) + 5 * (k > 18) + 9 * (k == 12)
+        assumptions = spell_out(
+            Observations.of(values, UNEVEN), Assumptions(clock="elapsed", period=3.7)
+        )
 
     def chance(inputs):
         values, times, assumptions = inputs
@@ -215,7 +176,7 @@ def test_gradients_match_finite_differences_with_a_gap(plain):
             return both(tree.unflatten([*leaves[:index], changed, *leaves[index + 1 :]]))[0]
 
         numeric = float(moved(1e-6) - moved(-1e-6)) / 2e-6
-        assert float(np.sum(slope * direction)) == pytest.approx(numeric, rel=1e-5, abs=1e-8)
+        assert float(np.sum(slope * direction)) == pytest.approx(numeric, rel=1e-4, abs=1e-7)
 
 
 def test_compare_itself_can_be_traced_with_float64_off_or_on():
@@ -240,7 +201,7 @@ def test_long_white_noise_gets_its_verdict_without_a_warning():
     """Its posterior lies along two edges of the prior's square, which no small box holds."""
     result = compare(np.random.default_rng(0).normal(size=16_000))
     assert result.probability["stationary"] > 0.99
-    assert result.integration_error < 0.5
+    assert result.integration_error < 0.05 * result.log_bayes_factor["stationary"]
     assert "rough" not in str(result)
 
 

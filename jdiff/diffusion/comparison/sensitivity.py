@@ -1,34 +1,97 @@
 """How a comparison depends on its assumptions and on its data."""
 
+import dataclasses
 import functools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from jdiff.diffusion.checks import require_choice
-from jdiff.diffusion.comparison.assumptions import DEFAULT_WEIGHTS, Assumptions
-from jdiff.diffusion.comparison.question import QUANTITIES, Question
+from jdiff.diffusion.comparison.assumptions import DEFAULT_WEIGHTS, RIVAL_WEIGHTS, Assumptions
+from jdiff.diffusion.comparison.batches import padded_size
+from jdiff.diffusion.comparison.evidence import weigh
+from jdiff.diffusion.comparison.series import BLOCK, Observations
 from jdiff.errors import InputError
 from jdiff.runtime.precision import in_float64
+from jdiff.runtime.programs import QUICK_COMPILE, program
 from jdiff.sensitivity import Influence, Local, VerdictSensitivity
-from jdiff.sensitivity.objective import Numbers, position
+from jdiff.sensitivity.objective import Numbers, Objective, position
 from jdiff.sensitivity.search import Bounds
 from jdiff.sensitivity.tipping import search
 from jdiff.sensitivity.verdict import choose_pair, most_influential
 from jdiff.timeaxis import describe_duration
 
-if TYPE_CHECKING:
-    from jdiff.diffusion.comparison.result import Comparison
-
 DURATIONS = ("shortest_half_life", "longest_half_life", "training_time")
 _FACTORS = {"alpha": 4, "sigma": 1.5, "prior.scale": 10, "shortest_half_life": 10}
+QUANTITIES = {
+    "log_bayes_factor": "log Bayes factor",
+    "log_odds": "log posterior odds",
+    "probability": "probability",
+}
+
+
+@functools.partial(program, compiler_options=QUICK_COMPILE)
+def _slopes(
+    data: Observations, assumptions: Assumptions, chosen: Array, rivals: Array, kind: Array
+) -> tuple[Array, Array, Array]:
+    """One of `QUANTITIES`, with its gradients in the assumptions and in the values."""
+
+    def quantity(assumptions: Assumptions, values: Array) -> Array:
+        evidence = weigh(data._replace(values=values), assumptions)
+        factors, chances, weights = (
+            jnp.stack([each[name] for name in assumptions.models])
+            for each in (evidence.log_bayes_factor, evidence.probability, assumptions.model_prior)
+        )
+        scores = factors + jnp.log(jnp.where((kind == 1) & (weights > 0), weights, 1))
+        lead = scores[chosen] - jnp.where(rivals, scores, -jnp.inf).max()
+        return jnp.where(kind == 2, chances[chosen], lead)
+
+    value, (slopes, by_value) = jax.value_and_grad(quantity, (0, 1))(assumptions, data.values)
+    return value, jnp.stack(jax.tree.leaves(slopes)), by_value
+
+
+class Question:
+    """One quantity of one series, as a function of the assumptions."""
+
+    def __init__(
+        self, data: Observations, assumptions: Assumptions, model: str, rivals: list[str], kind: str
+    ) -> None:
+        # One program serves the series of a single block, and another all other ordinary ones.
+        size = BLOCK if data.count <= BLOCK else padded_size(data.count, assumptions.plain)
+        padding = int(size - data.count)
+        pad = functools.partial(np.pad, pad_width=(0, padding), mode="edge")
+        times = None if data.times is None else pad(data.times)
+        self.data = data._replace(values=pad(data.values), times=times)
+        models, self.structure = assumptions.models, jax.tree.structure(assumptions)
+        self.choice = models.index(model), np.isin(models, rivals), list(QUANTITIES).index(kind)
+        names, start, _ = Numbers.of(assumptions)
+        self.objective = Objective(names, start, lambda numbers: self.slopes(numbers)[:2])
+
+    def slopes(self, numbers: np.ndarray) -> Any:
+        assumptions = jax.tree.unflatten(self.structure, numbers)
+        value, slopes, by_value = jax.device_get(_slopes(self.data, assumptions, *self.choice))
+        # The padding repeats the last value.
+        count = int(self.data.count)
+        return value, slopes, np.append(by_value[:count], by_value[count:].sum())
+
+
+class Subject(NamedTuple):
+    """One series, and what `compare` made of it."""
+
+    data: Observations
+    times: Any
+    unit: str | None
+    log_bayes_factor: dict[str, float]
+    doubt: str
 
 
 @in_float64
-def fragility(
-    result: "Comparison",
+def analyse(
+    subject: Subject,
     assumptions: Assumptions,
     model: str | None,
     against: str | None,
@@ -38,10 +101,9 @@ def fragility(
 ) -> VerdictSensitivity:
     """See `Comparison.sensitivity`. `assumptions` have their defaults spelled out."""
     weights = assumptions.model_prior
-    chances = {name: np.ravel(p)[0] for name, p in result.probability.items() if weights[name] > 0}
-    factors = {name: np.ravel(result.log_bayes_factor[name])[0] for name in chances}
+    factors = {name: x for name, x in subject.log_bayes_factor.items() if weights[name] > 0}
     varies_weights = any(name.startswith("model_prior") for name in bounds or ())
-    even = len({weights[name] for name in chances}) == 1 and not varies_weights
+    even = len({weights[name] for name in factors}) == 1 and not varies_weights
     kind = quantity or ("log_bayes_factor" if even else "log_odds")
     require_choice("quantity", kind, tuple(QUANTITIES))
     if kind != "log_bayes_factor":
@@ -55,7 +117,7 @@ def fragility(
             )
         rivals, threshold = [], 0.5 if threshold is None else threshold
 
-    data = result.observations()
+    data = subject.data
     question = Question(data, assumptions, model, rivals or [model], kind)
     names, start = question.objective.names, question.objective.start
     value, slopes, by_value = question.slopes(start)
@@ -76,17 +138,19 @@ def fragility(
     meaning = (
         f"the change in the {QUANTITIES[kind]} as one rises by a typical step, {typical_step:.3g}"
     )
-    influence = Influence(meaning, result.times(), by_value * typical_step)
+    influence = Influence(meaning, subject.times, by_value * typical_step)
 
     if bounds is None:
         bounds = most_influential(local, _default_bounds(assumptions, local.at))
     _check_bounds(assumptions, list(local.at), bounds)
     tipping, threshold = None, threshold or 0.0
     if bounds:
-        words = dict.fromkeys(DURATIONS, functools.partial(describe_duration, unit=result.unit))
+        words = dict.fromkeys(DURATIONS, functools.partial(describe_duration, unit=subject.unit))
         label = f"{label} against the best other" if len(rivals) > 1 else local.quantity
         tipping = search(question.objective, bounds, threshold, label, words)
-    return VerdictSensitivity.of(model, rivals, local, influence, tipping, threshold)
+    found = VerdictSensitivity.of(model, rivals, local, influence, tipping, threshold)
+    doubt = subject.doubt and f" (though {subject.doubt})"
+    return dataclasses.replace(found, verdict=found.verdict + doubt)
 
 
 def _default_bounds(assumptions: Assumptions, at: dict[str, float]) -> dict[str, Any]:
@@ -100,11 +164,10 @@ def _default_bounds(assumptions: Assumptions, at: dict[str, float]) -> dict[str,
     for name in at.keys() & {"training_time", "b"}:
         lowest = at[name] * (0.75 if assumptions.method == "fractional" else 0.1)
         bounds[name] = lowest, min(10 * at[name], 1 if name == "b" else math.inf)
-    weights = {name: at[name] for name in DEFAULT_WEIGHTS if at.get(name)}
-    spare = 1 - sum(x for name, x in weights.items() if name != "far_start_weight")
-    for name, weight in weights.items():
-        room = (1 - weight) / 2 if name == "far_start_weight" else max(spare, 0) / 3
-        bounds[name] = weight / 4, weight + room
+    for name in (name for name in DEFAULT_WEIGHTS if at.get(name)):
+        rivals = next((group for group in RIVAL_WEIGHTS if name in group), (name,))
+        spare = max(1 - sum(at[rival] for rival in rivals), 0)
+        bounds[name] = at[name] / 4, at[name] + spare / max(len(rivals), 2)
     return bounds
 
 
