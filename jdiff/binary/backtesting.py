@@ -86,8 +86,7 @@ class Backtest(Report):
         """Each model's forecasts, over what happened."""
         from jdiff.report.figures.probability import panels_figure
 
-        ahead = counted(self.horizon, "step")
-        curves = {f"{name}, {ahead} ahead": (self.time, x) for name, x in self.forecasts.items()}
+        curves = {name: (self.time, x) for name, x in self.forecasts.items()}
         return panels_figure(curves, dict.fromkeys(curves, self.y / self.trials))
 
     def blocks(self) -> list[str | Table]:
@@ -95,10 +94,10 @@ class Backtest(Report):
             [name, *x[:2], "" if name == MODEL else f"{x.excess:+.3f} ± {x.excess_error:.3f}"]
             for name, x in self.scores.items()
         ]
-        best = min(self.scores, key=lambda name: self.scores[name].log_score)
-        verdict = "The model forecasts best."
-        if best != MODEL:
-            verdict = f"A {best} forecasts better than the model."
+        rival = min(self.scores.keys() - {MODEL}, key=lambda name: self.scores[name].log_score)
+        *_, excess, error = self.scores[rival]
+        verdict = f"The model forecasts {'better' if excess > 0 else 'worse'} than a {rival}"
+        verdict += "." if abs(excess) > 2 * error else ", though not clearly."
         title = (
             f"Backtest: {counted(len(self.y), 'forecast')} from {counted(self.horizon, 'step')} "
             f"before. {verdict}"

@@ -4,7 +4,8 @@ Residuals cannot tell, since a flexible trend chases the noise.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,11 @@ def noise_log_bayes_factor(series: Series, key: Any = 0) -> float | None:
     has_noise = any(isinstance(part, Overdispersion) for part in model.components)
     if has_noise or not _neighbours_differ(series.data):
         return None
+    if not model.link.log_concave:
+        # A heavy tail is there to discount a wild covariate. Noise could win by that row alone.
+        wild = reduce(np.logical_or, (part.wild_rows() for part in model.components))
+        rows = series.rows._replace(y=np.where(wild, np.nan, series.rows.y))
+        series = replace(series, rows=rows)
     target = series.with_model(with_noise(model)).target
     # The model without noise is one with next to none, which needs no program of its own.
     *others, noise = target.model.components

@@ -11,6 +11,7 @@ from jdiff.binary import (
     Model,
     Overdispersion,
     Regression,
+    StudentT,
     choose_overdispersion,
     fit,
     load,
@@ -81,6 +82,18 @@ def test_binomial_counts_and_single_trials_get_no_noise():
     assert (single.model, single.log_bayes_factor) == (LEVEL, None)
 
 
+@pytest.mark.slow
+def test_one_wild_covariate_under_a_heavy_tail_is_an_outlier_and_no_overdispersion():
+    x = np.random.default_rng(0).normal(size=STEPS)
+    y = np.random.default_rng(1).binomial(20, stats.t.cdf(1.8 * x, 4))
+    x[0], y[0] = 30, 0
+    model = Model(Regression(np.column_stack([np.ones(STEPS), x])), StudentT(4.0))
+    result = fit(model, y, 20, key=0)
+    assert result.parameters["coefficients[x1]"].mean == pytest.approx(1.8, abs=0.3)
+    assert (result.outliers[0], result.checks.overdispersed) == (0, False)
+    assert result.checks.residuals.dispersion == pytest.approx(1, abs=0.4)
+
+
 def test_the_evidence_against_a_constant_is_the_grids():
     y = counts(0, 4)
     moving = grid.solve(y, 4, sd_scale=1.5 / np.sqrt(STEPS), heavy=True).log_evidence
@@ -138,6 +151,6 @@ def test_a_static_regression_is_told_of_its_serial_correlation():
 def test_independent_outcomes_seldom_raise_an_alarm(trials, rate):
     alarms = []
     for y in np.random.default_rng(0).binomial(trials, rate, (200, 400)):
-        found = residuals_of(lay_out(LEVEL, y, trials).data, np.full((1, 400), rate))
+        found = residuals_of(lay_out(LEVEL, y, trials).data, np.full((1, 400), rate), y < 0)
         alarms.append(found.correlated or found.underdispersed)
     assert np.mean(alarms) <= 0.02

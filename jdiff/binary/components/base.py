@@ -116,6 +116,10 @@ class AbstractComponent(Replaceable):
         """Further rows of `covariates`, from what a user gives for them, which may be None."""
         raise NotImplementedError
 
+    def wild_rows(self) -> np.ndarray | bool:
+        """Whether each row has a covariate far from all the others."""
+        return False
+
     def contrasts(self, x: np.ndarray, draws: Mapping[str, np.ndarray]) -> Iterator[Contrast]:
         """What each covariate does, given their rows and the draws of what has `labels`."""
         return iter(())

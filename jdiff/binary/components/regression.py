@@ -137,6 +137,10 @@ class Regression(AbstractComponent):
                 raise InputError(f"The future covariates lack {missing[0]!r}.")
         return covariate_matrix(x)[0]
 
+    def wild_rows(self) -> np.ndarray:
+        x = np.asarray(self.x / self.unit)
+        return (_tamed(np, x) != x).any(1)
+
     def contrasts(self, x: np.ndarray, draws: Mapping[str, np.ndarray]) -> Iterator[Contrast]:
         slopes = draws["varying_coefficients"] if self.varying else draws["coefficients"][:, None]
         for name, column, slope in zip(self.names, x.T, np.moveaxis(slopes, -1, 0), strict=True):

@@ -11,6 +11,7 @@ from jdiff.binary.observations import Observations
 RESIDUAL_DRAWS = 32
 # A residual statistic is worth a warning from this many standard errors.
 _ALARM = 3.0
+_FEW_OUTLIERS = 0.05
 # From this Bayes factor the data say that the probability moves, and from its inverse root that it
 # does not: a constant is a limit of most models, so it can never win by much.
 _MOVES = math.log(10)
@@ -107,9 +108,12 @@ class Checks(NamedTuple):
         return text
 
 
-def residuals_of(data: Observations, probability: np.ndarray) -> Residuals:
+def residuals_of(data: Observations, probability: np.ndarray, outliers: np.ndarray) -> Residuals:
     """From a few draws of the probabilities, as (draw, time)."""
     seen = np.asarray(data.trials > 0)
+    # A few outliers are reported as such, and would drown the pattern of the rest.
+    if outliers.sum() <= _FEW_OUTLIERS * seen.sum():
+        seen = seen & ~outliers
     y, n = np.asarray(data.successes)[seen], np.asarray(data.trials)[seen]
     p = probability[:, seen].clip(1e-15, 1 - 1e-15)
     variance = n * p * (1 - p)

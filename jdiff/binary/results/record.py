@@ -226,7 +226,7 @@ class FitRecord:
     def checks(self) -> Checks:
         """Whether the probability moves, and whether the model fits."""
         _, paths = self._some_draws(RESIDUAL_DRAWS)
-        residuals = residuals_of(self.data, paths["probability"])
+        residuals = residuals_of(self.data, paths["probability"], self.is_outlier)
         if self.known_series is None:
             return Checks(None, None, residuals)
         movement = self._against_constant(paths.get("underlying", paths["probability"]))
