@@ -65,7 +65,7 @@ class Target(eqx.Module):
     @property
     def knot_count(self) -> int:
         """How many of the parameters do more than stretch the predictor. The rest come last."""
-        core = self.model.link.symmetric_core()
+        core = self.model.link.stretching_core()
         last = [name for name in self.layout() if core is not None and name in core.parameters()]
         return self.layout()[last[0]][0].start if last else self.parameter_count
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jdiff.binary.links import AbstractLink, Logit
+from jdiff.binary.links import AbstractLink, AbstractSymmetricLink, Logit
 from jdiff.statespace.system import Sites
 
 
@@ -50,15 +50,19 @@ class Expansion(NamedTuple):
         Large counts pin each probability, so the predictor must move when ν does. Also returns
         the log of the constant factor that the sites pick up, and the new anchor.
         """
-        old, wanted, old_slope = self.pivots
+        (old, wanted, old_slope), core = self.pivots, _core(link)
 
         def newton(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             # Log odds are close to a power of the predictor, so step in logarithms.
-            value, slope = log_odds_and_slope(_core(link), carry[0])
+            value, slope = log_odds_and_slope(core, carry[0])
             change = jnp.log(wanted / value) * value / (slope * carry[0])
             return carry[0] * jnp.exp(jnp.clip(change, -1.5, 1.5)), slope
 
-        pivot, slope = jax.lax.fori_loop(0, 3, newton, (old, old_slope))
+        if isinstance(core, AbstractSymmetricLink):
+            pivot, slope = jax.lax.fori_loop(0, 3, newton, (old, old_slope))
+        else:
+            pivot = core.from_log_odds(wanted)
+            slope = log_odds_and_slope(core, pivot)[1]
         ratio = slope / old_slope
         gap = old - ratio * pivot
         moved = Sites(sites.precision * ratio**2, ratio * (sites.shift - sites.precision * gap))
@@ -89,7 +93,7 @@ def pivots(link: AbstractLink, predictor: Array) -> Float[Array, "3 time"]:
 
 def _core(link: AbstractLink) -> AbstractLink:
     """The part of a link that sites follow. Under the logit, which has no parameter, none moves."""
-    return link.symmetric_core() or Logit()
+    return link.stretching_core() or Logit()
 
 
 def around(anchor: Array, precision: Array, slope: Array) -> Sites:

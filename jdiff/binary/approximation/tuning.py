@@ -16,11 +16,13 @@ import numpy as np
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, Float
 
-from jdiff.binary.approximation.coordinates import slice_at
+from jdiff.binary.approximation.coordinates import choose, slice_at
 from jdiff.binary.approximation.expansion import Expansion, log_odds_and_slope, pivots
 from jdiff.binary.approximation.parameter_map import KNOTS, ParameterMap, fit_parameter_map
 from jdiff.binary.approximation.propagation import SiteFit, fit_sites, unfitted
 from jdiff.binary.target import Target
+from jdiff.binary.priors import Values
+from jdiff.statespace.information import condition
 from jdiff.statespace.system import Sites
 
 # The stages: the map alone follows the start's sites; both move; sites are fitted at every knot.
@@ -29,7 +31,7 @@ _MOST_ROUNDS = np.array([16, 30, 12])
 # A stage ends once the quantiles move by less than this many sds, and a little more a parameter.
 _SETTLED_MOVES, _NOISE_A_PARAMETER = np.array([np.inf, 0.4, 0.15]), 0.02
 _SETTLED_SITES, _KNOWN_SITES = np.array([np.inf, 0.2, np.inf]), 0.2
-EXPLORATION = 1.25
+EXPLORATION, _LARGE_COUNT = 1.25, 30
 _MIDDLE, _KNOT_REACH = len(KNOTS) // 2, np.array([1.15, 1, 1, 1, 1.4])
 
 
@@ -170,6 +172,9 @@ def _refit_sites(target: Target, mode: Mode, tabulate: Array, fresh: Array) -> t
         values, _ = target.constrain(nodes[index])
         own_link = link if count == target.component_count else target.link(values)
         fit = fit_sites(target, target.system(values), own_link, sites, mean, fresh)
+        if count > target.component_count:
+            of_link = index > len(others) * target.component_count
+            fit = choose(of_link, _held_back(target, values, fit, central.sites), fit)
         central = jax.tree.map(partial(jnp.where, index > 0), central, fit)
         precision, shift = fit.sites
         terms = jnp.stack([precision, shift - precision * central.mean])
@@ -198,6 +203,19 @@ def _refit_sites(target: Target, mode: Mode, tabulate: Array, fresh: Array) -> t
     )
     fitted = mode._replace(expansion=expansion, marks=marks, roughness=central.roughness)
     return fitted, central.change
+
+
+def _held_back(target: Target, values: Values, fit: SiteFit, central: Sites) -> SiteFit:
+    """The same marginal likelihood, from sites that leave the central ones only for large counts.
+
+    On a link's floor or ceiling a site has a slope and no curvature. Added to the changes for other
+    parameters, such slopes would promise unbounded gains from a wide prior.
+    """
+    share = target.data.trials / (target.data.trials + _LARGE_COUNT)
+    sites = jax.tree.map(lambda old, new: old + share * (new - old), central, fit.sites)
+    both = jax.tree.map(lambda *pair: jnp.stack(pair), fit.sites, sites)
+    own, held = jax.vmap(lambda each: condition(target.system(values), each).log_normaliser)(both)
+    return fit._replace(sites=sites, log_constant=fit.log_constant + own - held)
 
 
 def even_normal_points(count: int, dimension: int) -> np.ndarray:

@@ -100,8 +100,8 @@ class AbstractLink(Replaceable):
         """The link's name in a fit's title."""
         return type(self).__name__
 
-    def symmetric_core(self) -> "AbstractLink | None":
-        """The symmetric link within, whose parameters stretch the predictor and come last."""
+    def stretching_core(self) -> "AbstractLink | None":
+        """The link within whose parameters, which come last, only stretch the predictor."""
         return None
 
     def unbounded(self) -> "AbstractLink":
@@ -116,7 +116,7 @@ class AbstractLink(Replaceable):
 class AbstractSymmetricLink(AbstractLink):
     """A link with 1 - F(x) = F(-x), which gives both probabilities from one evaluation."""
 
-    def symmetric_core(self) -> AbstractLink:
+    def stretching_core(self) -> AbstractLink:
         return self
 
     def log_tails(self, size: Float[Array, "..."]) -> tuple[Array, Array]:

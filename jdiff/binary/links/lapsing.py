@@ -58,6 +58,9 @@ class Lapsing(AbstractWrappingLink):
     def describe(self) -> str:
         return self.link.describe()
 
+    def stretching_core(self) -> AbstractLink | None:
+        return self.link.stretching_core()
+
     def unbounded(self) -> AbstractLink:
         return self.link
 

@@ -35,6 +35,9 @@ class SkewT(AbstractWrappingLink):
     def own_supports(self) -> dict[str, Support]:
         return {"skew": Support(_LEAST_SKEW, 1 / _LEAST_SKEW, scaled=True)}
 
+    def stretching_core(self) -> AbstractLink:
+        return self
+
     @compiled
     def log_probabilities(self, eta: ArrayLike) -> tuple[Float[Array, "..."], Float[Array, "..."]]:
         eta = as_float(eta)

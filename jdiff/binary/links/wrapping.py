@@ -34,8 +34,5 @@ class AbstractWrappingLink(AbstractLink):
     def supports(self) -> dict[str, Support]:
         return self.own_supports() | self.link.supports()
 
-    def symmetric_core(self) -> AbstractLink | None:
-        return self.link.symmetric_core()
-
     def prepared(self) -> Self:
         return self.replace(link=self.link.prepared())
