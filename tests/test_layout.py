@@ -27,18 +27,6 @@ LAYERS = [
 ]
 
 
-# Imports that close a circle, and are yet to be removed. Nothing may be added.
-KNOWN_CIRCLES = {
-    ("jdiff.binary.capture", "jdiff.binary.target"),
-    ("jdiff.binary.target", "jdiff.binary.model"),
-    ("jdiff.binary.ranking", "jdiff.binary.sensitivity.verdict"),
-    ("jdiff.binary.results.fit", "jdiff.binary.results.datatree"),
-    ("jdiff.binary.results.fit", "jdiff.binary.results.printing"),
-    ("jdiff.binary.results.fit", "jdiff.binary.results.storage"),
-    ("jdiff.binary.results.fit", "jdiff.binary.sensitivity.posterior"),
-}
-
-
 def depth(name):
     return next((index for index, layer in enumerate(LAYERS) if name in layer))
 
@@ -79,11 +67,8 @@ def test_no_part_imports_one_above_it_or_beside_it():
 
 
 def test_no_files_import_each_other_in_a_circle():
-    imports = {
-        name: {x for x in IMPORTS[name] if (name, x) not in KNOWN_CIRCLES} for name in IMPORTS
-    }
     try:
-        graphlib.TopologicalSorter(imports).prepare()
+        graphlib.TopologicalSorter(IMPORTS).prepare()
     except graphlib.CycleError as error:
         pytest.fail(" imports ".join(reversed(error.args[1])))
 

@@ -13,7 +13,7 @@ from jdiff.binary.keys import Keys
 from jdiff.binary.model import Model
 from jdiff.binary.posteriors import posterior
 from jdiff.binary.results.summaries import Band, band_columns
-from jdiff.binary.series import Series, lay_out
+from jdiff.binary.series import LaidOut, lay_out
 from jdiff.errors import InputError, counted
 from jdiff.report import Report, Table
 from jdiff.runtime.precision import in_float64
@@ -160,7 +160,7 @@ def backtest(
     return Backtest(horizon, times[row], y, n, forecasts, scores, unreliable)
 
 
-def _rivals(series: Series) -> dict[str, Model]:
+def _rivals(series: LaidOut) -> dict[str, Model]:
     model, ones = series.rows.model, Regression(np.ones(len(series.rows.y)))
     static: list[AbstractComponent] = []
     blank: list[AbstractComponent] = []

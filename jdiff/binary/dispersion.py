@@ -15,7 +15,7 @@ from jdiff.binary.distributions import HalfStudentT
 from jdiff.binary.model import Model
 from jdiff.binary.observations import Observations
 from jdiff.binary.rough_evidence import rough_log_evidence
-from jdiff.binary.series import Series, lay_out
+from jdiff.binary.series import LaidOut, lay_out
 from jdiff.report import Report, Table
 from jdiff.runtime.precision import in_float64
 
@@ -79,7 +79,7 @@ def with_noise(model: Model, noise: Overdispersion | None = None) -> Model:
 
 
 @in_float64
-def noise_log_bayes_factor(series: Series, key: Any = 0) -> float | None:
+def noise_log_bayes_factor(series: LaidOut, key: Any = 0) -> float | None:
     """See `OverdispersionChoice.log_bayes_factor`."""
     model = series.rows.model
     has_noise = any(isinstance(part, Overdispersion) for part in model.components)

@@ -14,7 +14,7 @@ from jdiff.binary.results.fit import Fit
 from jdiff.binary.sampling import batch
 from jdiff.binary.sampling.run import Progress, sample
 from jdiff.binary.sampling.settings import Sampler, Settings
-from jdiff.binary.series import Series, alike, lay_out
+from jdiff.binary.series import LaidOut, alike, lay_out
 from jdiff.errors import InputError
 from jdiff.report.progress import progress as progress_bar
 from jdiff.runtime.precision import in_float64, is_traced
@@ -61,7 +61,7 @@ def fit(
         return fit_series(series, settings, Keys(key), update)
 
 
-def fit_series(series: Series, settings: Settings, keys: Keys, progress: Progress) -> Fit:
+def fit_series(series: LaidOut, settings: Settings, keys: Keys, progress: Progress) -> Fit:
     if not series.target.data.trials.any():
         raise InputError("Every outcome is missing, so there is nothing to fit.")
     return Fit.of(series, sample(series, settings, keys, progress), keys.seed)
@@ -118,7 +118,10 @@ def fit_many(
 
 
 def _fit_batches(
-    laid_out: dict[Any, Series], settings: Settings, keys: dict[Any, Keys], done: Callable[[], None]
+    laid_out: dict[Any, LaidOut],
+    settings: Settings,
+    keys: dict[Any, Keys],
+    done: Callable[[], None],
 ) -> dict[Any, Fit]:
     """The fits that converge among series whose targets are alike enough to share a program."""
     fits = {}

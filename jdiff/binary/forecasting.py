@@ -15,7 +15,7 @@ from jdiff.binary.observations import checked_trials, observe
 from jdiff.binary.priors import Values
 from jdiff.binary.results.summaries import DEFAULT_MASS, Band, band, band_columns
 from jdiff.binary.sampling.store import Draws
-from jdiff.binary.series import Series
+from jdiff.binary.series import LaidOut
 from jdiff.binary.target import Target
 from jdiff.errors import InputError
 from jdiff.report import Report, Table
@@ -124,7 +124,7 @@ def check_horizon(steps: Any) -> None:
 
 @in_float64
 def forecast(
-    series: Series, draws: Draws, steps: int, x: Any, trials: Any, offset: Any, keys: Keys
+    series: LaidOut, draws: Draws, steps: int, x: Any, trials: Any, offset: Any, keys: Keys
 ) -> Forecast:
     check_horizon(steps)
     past, time = series.data, series.timeline.future(steps)
@@ -158,7 +158,7 @@ def forecast(
     return Forecast(time, trials, probability, counts, underlying)
 
 
-def _continued(series: Series, steps: int, x: Any) -> AbstractModel:
+def _continued(series: LaidOut, steps: int, x: Any) -> AbstractModel:
     """The model, with the future covariates and times after the past ones."""
     model = series.target.model
     needed = sum(part.covariates() is not None for part in model.components)

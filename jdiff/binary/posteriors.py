@@ -23,7 +23,7 @@ from jdiff.binary.model import Model
 from jdiff.binary.observations import as_numbers, observe
 from jdiff.binary.results.posterior import Posterior, Summary
 from jdiff.binary.results.summaries import DEFAULT_MASS, entry_labels
-from jdiff.binary.series import Series, alike, lay_out
+from jdiff.binary.series import LaidOut, alike, lay_out
 from jdiff.binary.target import Position, Target
 from jdiff.errors import InputError
 from jdiff.report.progress import progress as progress_bar
@@ -137,7 +137,7 @@ class _Labels:
     names: dict[str, tuple[str, ...]]
 
     @classmethod
-    def of(cls, series: Series) -> "_Labels":
+    def of(cls, series: LaidOut) -> "_Labels":
         target = series.target
         shapes = {name: each.shape for name, each in _constants.eval_shape(target).items()}
         starts = target.data.steps * np.arange(len(probability_names(target)) + 1)
@@ -185,7 +185,7 @@ def _on_host(
     y, trials, offset = map(np.atleast_2d, data)
     done: list[int] = []
 
-    def series(at: int) -> Series:
+    def series(at: int) -> LaidOut:
         return lay_out(model, y[at], trials[at], offset[at], times)
 
     first, keys = series(0), _keys(key, len(y))
@@ -204,7 +204,7 @@ def _on_host(
 
 
 @in_float64
-def posteriors_of(series: Sequence[Series], keys: np.ndarray, min_ess: float) -> list[Posterior]:
+def posteriors_of(series: Sequence[LaidOut], keys: np.ndarray, min_ess: float) -> list[Posterior]:
     """`posterior` for series that are laid out, each with its own model and key, on one core."""
     found = {}
     for group in alike(dict(enumerate(series))):

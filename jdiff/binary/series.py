@@ -35,7 +35,7 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class LaidOut:
     """One series, ready to sample.
 
     Attributes:
@@ -64,7 +64,7 @@ class Series:
         """About how many numbers one draw's paths hold."""
         return self.target.data.steps * len(self.target.model.components)
 
-    def with_model(self, model: Model) -> "Series":
+    def with_model(self, model: Model) -> "LaidOut":
         """The same rows, times and padding under another model."""
         return lay_out(model, *self.rows[1:], self.target.data.steps, self.timeline.step)
 
@@ -78,7 +78,7 @@ def lay_out(
     padded_steps: int = 0,
     step: str | None = None,
     by_outcomes: bool = True,
-) -> Series:
+) -> LaidOut:
     """Check the data and put them in time order. A pandas `y` brings its index as the times.
 
     A saved fit gives its grid's `step`, and opens whatever the limits on a model's size are now.
@@ -132,12 +132,12 @@ def lay_out(
         system = target.outline()
         _, states, shocks = system.noise_root.shape
         _check_size(steps, states, shocks, system.design.shape[-1])
-    return Series(target, steps, shown, timeline.labels[shown], timeline, rows)
+    return LaidOut(target, steps, shown, timeline.labels[shown], timeline, rows)
 
 
-def alike(named: Mapping[Name, Series]) -> list[dict[Name, Series]]:
+def alike(named: Mapping[Name, LaidOut]) -> list[dict[Name, LaidOut]]:
     """The series in groups, each of which can share a compiled program."""
-    groups: dict[Any, dict[Name, Series]] = {}
+    groups: dict[Any, dict[Name, LaidOut]] = {}
     for name, series in named.items():
         leaves, structure = jax.tree.flatten(series.target)
         groups.setdefault((structure, *map(np.shape, leaves)), {})[name] = series

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from jdiff import binary, studies
+from jdiff.binary.sensitivity.numbers import numbers_of
 
 HERE = Path(__file__).parent
 SAID = json.loads((HERE / "said.json").read_text(encoding="utf-8"))
@@ -64,3 +65,20 @@ def test_a_released_study_opens_whole_and_is_not_run_again(kind, tmp_path):
     assert numbers_in(SAID[kind]["printout"]) <= numbers_in(str(result))
     assert [path.name for path in result.save_extras(out)] == ["results.csv", "results.png"]
     assert (out / "results.nc").read_bytes() == (HERE / kind / "results.nc").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["covariates", "seasonal"])
+def test_a_model_that_is_given_again_gets_the_released_default_priors(name):
+    stored = binary.load(HERE / f"{name}.nc")
+    given = binary.Model(binary.AR1() + binary.Seasonal(4, 1))
+    if name == "covariates":
+        part = stored.model.components[1]
+        regression = binary.Regression(part.x, names=part.names)
+        given = binary.Model(binary.LocalLevel() + regression, binary.StudentT())
+    again = binary.load(HERE / f"{name}.nc", model=given)
+    found, wanted = (numbers_of(each.series.target) for each in (again, stored))
+    assert {key: x.value for key, x in found.items()} == pytest.approx(
+        {key: x.value for key, x in wanted.items()}
+    )
+    ahead = [each.forecast(2, x=FUTURE.get(name), trials=5) for each in (again, stored)]
+    np.testing.assert_allclose(*(each.probability_draws for each in ahead))

@@ -20,8 +20,8 @@ from jdiff.binary.approximation.coordinates import choose, slice_at
 from jdiff.binary.approximation.expansion import Expansion, log_odds_and_slope, pivots
 from jdiff.binary.approximation.parameter_map import KNOTS, ParameterMap, fit_parameter_map
 from jdiff.binary.approximation.propagation import SiteFit, fit_sites, unfitted
-from jdiff.binary.target import Target
 from jdiff.binary.priors import Values
+from jdiff.binary.target import Target
 from jdiff.statespace.information import condition
 from jdiff.statespace.system import Sites
 

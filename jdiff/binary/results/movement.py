@@ -12,7 +12,7 @@ from jdiff.binary.model import Model
 from jdiff.binary.observations import Observations, padded_length
 from jdiff.binary.priors import as_normal
 from jdiff.binary.rough_evidence import rough_log_evidence
-from jdiff.binary.series import Series
+from jdiff.binary.series import LaidOut
 from jdiff.binary.units import rate_range
 from jdiff.runtime.precision import in_float64
 from jdiff.runtime.programs import UNOPTIMISED, program
@@ -24,7 +24,7 @@ _POINTS, _MOST_GRIDS, _MOST_VALUES = 128, 12, 2**20
 
 
 @in_float64
-def constant_log_evidence(series: Series, link: AbstractLink) -> float:
+def constant_log_evidence(series: LaidOut, link: AbstractLink) -> float:
     """The log evidence of the same rows under a level that never moves.
 
     The constant keeps the model's offset, its noise, and a normal prior on its first level.

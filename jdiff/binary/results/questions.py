@@ -10,7 +10,7 @@ from jaxtyping import Array
 from jdiff.binary.priors import Values
 from jdiff.binary.results.pointwise import over_draws
 from jdiff.binary.results.summaries import Band, band
-from jdiff.binary.series import Series
+from jdiff.binary.series import LaidOut
 from jdiff.binary.target import Target
 from jdiff.errors import InputError, quoted
 from jdiff.runtime.programs import program
@@ -48,7 +48,7 @@ def rows_at(time: Any, wanted: Any) -> np.ndarray:
 
 
 def average_effects(
-    series: Series, draws: dict[str, np.ndarray], predictor: np.ndarray
+    series: LaidOut, draws: dict[str, np.ndarray], predictor: np.ndarray
 ) -> dict[str, Band]:
     """See `Fit.effects`. `draws` holds constants and paths, with one axis of draws."""
     model, seen = series.target.model, np.asarray(series.data.trials > 0)

@@ -26,7 +26,7 @@ from jdiff.binary.results.surprise import OUTLIER_SURPRISE, draw_count, surprise
 from jdiff.binary.results.tails import TailInformation, tail_information
 from jdiff.binary.rough_evidence import rough_log_evidence
 from jdiff.binary.sampling.run import Run
-from jdiff.binary.series import Series
+from jdiff.binary.series import LaidOut
 from jdiff.errors import InputError
 
 if TYPE_CHECKING:
@@ -56,10 +56,10 @@ class FitRecord:
     title: str
     contribution_names: tuple[str, ...]
     labels: dict[str, tuple[str, ...]]
-    known_series: Series | None
+    known_series: LaidOut | None
 
     @classmethod
-    def of(cls, series: Series, run: Run, seed: int) -> Self:
+    def of(cls, series: LaidOut, run: Run, seed: int) -> Self:
         model = series.target.model
         names = tuple(part.name + suffix for part, suffix in model.suffixed())
         return cls(
@@ -75,7 +75,7 @@ class FitRecord:
         )
 
     @property
-    def series(self) -> Series:
+    def series(self) -> LaidOut:
         """The model and the data, on their grid."""
         if self.known_series is None:
             raise InputError(

@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 from jdiff.binary.priors import Values
-from jdiff.binary.series import Series
+from jdiff.binary.series import LaidOut
 from jdiff.binary.target import Target
 from jdiff.runtime.precision import in_float64
 from jdiff.runtime.programs import QUICK_COMPILE, program
@@ -45,13 +45,13 @@ class _LeftOut(NamedTuple):
     log_slope: np.ndarray
 
 
-def draw_count(series: Series) -> int:
+def draw_count(series: LaidOut) -> int:
     """How many draws `surprise` should get."""
     return int(np.clip(_MOST_VALUES // series.target.data.steps, 2, MOST_DRAWS))
 
 
 @in_float64
-def surprise(series: Series, values: dict[str, np.ndarray], predictor: np.ndarray) -> np.ndarray:
+def surprise(series: LaidOut, values: dict[str, np.ndarray], predictor: np.ndarray) -> np.ndarray:
     """Each shown time's tail probability as a normal score, above 0 for too many successes.
 
     Args:

@@ -20,7 +20,7 @@ from jdiff.binary.sampling.diagnostics import Diagnostics
 from jdiff.binary.sampling.run import Run
 from jdiff.binary.sampling.settings import Settings
 from jdiff.binary.sampling.store import Draws
-from jdiff.binary.series import Series
+from jdiff.binary.series import LaidOut
 from jdiff.binary.target import Target
 from jdiff.runtime.batches import in_turn, map_chunks
 from jdiff.runtime.noise import open_uniform
@@ -31,7 +31,7 @@ LEAST_SERIES, MOST_STEPS, MOST_ESS = 32, 1024, 4000
 SURPLUS = 3
 
 
-def suits(series: Series, settings: Settings) -> bool:
+def suits(series: LaidOut, settings: Settings) -> bool:
     """Whether weighted runs can stand in for chains: no setting that is about chains is given."""
     of_chains = settings.draws, settings.warmup, settings.max_draws
     return (
@@ -42,7 +42,7 @@ def suits(series: Series, settings: Settings) -> bool:
 
 
 def sample_batch(
-    series: Sequence[Series], settings: Settings, keys: np.ndarray, done: Callable[[], None]
+    series: Sequence[LaidOut], settings: Settings, keys: np.ndarray, done: Callable[[], None]
 ) -> list[Run]:
     """A run for each series. Their targets must have one structure and one shape."""
     ess = SURPLUS * max(float(settings.min_ess), 400.0)
@@ -61,7 +61,7 @@ def sample_batch(
     return [run for chunk in map_chunks(work, len(series), size) for run in chunk]
 
 
-def _run(series: Series, settings: Settings, draws: Draws, ess: float, evidence: Evidence) -> Run:
+def _run(series: LaidOut, settings: Settings, draws: Draws, ess: float, evidence: Evidence) -> Run:
     paths = {name: path[:, :, series.shown] for name, path in draws.paths.items()}
     # Independent runs have one ESS for every time, and nothing for an R-hat to find.
     diagnostics = Diagnostics(*np.full((len(series.time), 2), [ess, np.nan]).T)

@@ -19,7 +19,7 @@ from jdiff.binary.importance.runs import LEAST_ESS
 from jdiff.binary.kernel import BinaryGibbs, Blocks, GibbsState, dispersed_start, repeat
 from jdiff.binary.results.evidence import Evidence
 from jdiff.binary.sampling.store import Draws
-from jdiff.binary.series import Series
+from jdiff.binary.series import LaidOut
 from jdiff.binary.target import Position, Target
 from jdiff.runtime.precision import in_float64
 from jdiff.runtime.programs import ONE_THREAD, UNOPTIMISED, WIDE_VECTORS, program
@@ -32,7 +32,7 @@ class Chains:
     """Several chains of one kernel, each advanced on a thread of its own."""
 
     def __init__(
-        self, series: Series, blocks: Blocks, approximation: Approximation | None, keys: np.ndarray
+        self, series: LaidOut, blocks: Blocks, approximation: Approximation | None, keys: np.ndarray
     ) -> None:
         self.series, self.blocks = series, blocks
         self.complete = approximation is None or bool(approximation.complete)

@@ -13,7 +13,7 @@ from jdiff.binary.sampling.convergence import Convergence
 from jdiff.binary.sampling.settings import Sampler, Settings
 from jdiff.binary.sampling.store import Draws, Store
 from jdiff.binary.sampling.warmup import LEAST_EFFICIENCY, WarmChains, joint_efficiency, warm_up
-from jdiff.binary.series import Series
+from jdiff.binary.series import LaidOut
 
 FIRST_DRAWS = 512
 Progress: TypeAlias = Callable[[int, int], None]
@@ -31,7 +31,7 @@ class Run:
     evidence: Evidence | None = None
 
 
-def sample(series: Series, settings: Settings, keys: Keys, progress: Progress) -> Run:
+def sample(series: LaidOut, settings: Settings, keys: Keys, progress: Progress) -> Run:
     """Warm up and draw. `progress` gets the draws made and planned so far."""
     meter = _Meter(progress)
     budget = settings.draws or settings.budget(series.steps)

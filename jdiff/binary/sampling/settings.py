@@ -10,7 +10,7 @@ import numpy as np
 from jdiff.binary.approximation.tuning import lanes_for
 from jdiff.binary.blocks import AbstractBlock, JointProposals, LinkParameters
 from jdiff.binary.kernel import AUGMENTATION, HAMILTONIAN, Blocks
-from jdiff.binary.series import Series
+from jdiff.binary.series import LaidOut
 from jdiff.errors import InputError
 
 SAMPLERS = ("auto", "joint", "hamiltonian", "augmentation")
@@ -55,7 +55,7 @@ def _check_sampler(sampler: Any) -> None:
         raise InputError(f"sampler must be one of {', '.join(SAMPLERS)}, or a list of blocks.")
 
 
-def blocks_for(series: Series, sampler: Sampler) -> Blocks:
+def blocks_for(series: LaidOut, sampler: Sampler) -> Blocks:
     """The blocks of a sampler, sized for the series. "auto" falls back on the Hamiltonian moves."""
     target = series.target
     if isinstance(sampler, str):

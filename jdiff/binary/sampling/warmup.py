@@ -12,7 +12,7 @@ from jdiff.binary.sampling.adaptation import PILOT_DRAWS, Pilot, adapt
 from jdiff.binary.sampling.chains import Chains
 from jdiff.binary.sampling.settings import Sampler, blocks_for
 from jdiff.binary.sampling.store import Draws
-from jdiff.binary.series import Series
+from jdiff.binary.series import LaidOut
 
 # Joint proposals get a pilot while the sites' roughness is below this. They cost less than half
 # of a Hamiltonian sweep, so they are kept at the first efficiency, and dropped below the second.
@@ -35,7 +35,7 @@ def joint_efficiency(start: np.ndarray) -> float:
 
 
 def warm_up(
-    series: Series,
+    series: LaidOut,
     sampler: Sampler,
     chains: int,
     draws: int | None,
