@@ -54,6 +54,12 @@ class ParameterMap(NamedTuple):
         return white, self.forward(white)[1]
 
 
+def normal_map(draws: Float[Array, "draw parameter"]) -> ParameterMap:
+    """Independent normals with the draws' means and standard deviations."""
+    quantiles = draws.mean(0)[:, None] + (draws.std(0)[:, None] + 1e-9) * KNOTS
+    return ParameterMap(quantiles, jnp.eye(draws.shape[1]))
+
+
 def fit_parameter_map(
     draws: Float[Array, "draw parameter"],
     weights: Float[Array, " draw"],
@@ -64,7 +70,10 @@ def fit_parameter_map(
 
     def column_quantiles(column: Array) -> Array:
         column, mass = jax.lax.sort_key_val(column, weights)
-        return jnp.interp(levels, jnp.cumsum(mass) - mass / 2, column, None, None)
+        below = jnp.cumsum(mass) - mass / 2
+        # `jnp.interp`, without the search that takes it long to compile.
+        passed = jnp.clip((levels[:, None] - below[:-1]) / (jnp.diff(below) + 1e-300), 0, 1)
+        return column[0] + jnp.sum(passed * jnp.diff(column), 1)
 
     quantiles = jax.vmap(column_quantiles, 1)(draws)
     # Where one draw carries much of the weight, quantiles coincide and would cut a tail off.

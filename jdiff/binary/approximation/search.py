@@ -20,7 +20,7 @@ from jax.scipy.special import logsumexp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jdiff.binary.approximation.coordinates import Approximation, choose, take
-from jdiff.binary.approximation.parameter_map import ParameterMap, fit_parameter_map
+from jdiff.binary.approximation.parameter_map import ParameterMap, normal_map
 from jdiff.binary.approximation.starts import leverage_of, start_count, start_sites
 from jdiff.binary.approximation.tuning import (
     Mode,
@@ -72,7 +72,7 @@ def approximate(key: PRNGKeyArray, target: Target) -> Approximation:
 @partial(program, compiler_options=QUICK_COMPILE | ONE_THREAD)
 def _approximate(key: PRNGKeyArray, target: Target) -> Approximation:
     starts, prior_draws = start_count(target), target.sample_prior(key, _PRIOR_SCOUTS)
-    prior_map = fit_parameter_map(prior_draws, jnp.full(_PRIOR_SCOUTS, 1 / _PRIOR_SCOUTS))
+    prior_map = normal_map(prior_draws)
     leverage = leverage_of(target, prior_map)
     sites_of = partial(start_sites, key, target, prior_map, leverage)
 
