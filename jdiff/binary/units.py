@@ -15,7 +15,6 @@ from jaxtyping import Array, ArrayLike, Float
 from numpyro.distributions import Distribution, ExpandedDistribution, LogNormal
 from numpyro.distributions.transforms import biject_to
 
-from jdiff.binary.distributions import HalfStudentT
 from jdiff.binary.links import AbstractLink, Probit
 from jdiff.binary.observations import Observations
 from jdiff.binary.packing import pack_priors, unpack_priors
@@ -82,7 +81,7 @@ class ProbitUnits(Replaceable):
             return self.of_sd(name, prior.base_dist).expand(prior.batch_shape)  # type: ignore[union-attr]
         if isinstance(prior, LogNormal):
             return LogNormal(prior.loc + jnp.log(self.unit), prior.scale, validate_args=False)
-        return HalfStudentT(prior.scale * self.unit)  # type: ignore[union-attr]
+        return type(prior)(prior.scale * self.unit, validate_args=False)  # type: ignore[union-attr]
 
 
 def rate_range(data: Observations | None) -> Float[ArrayLike, " 2"]:

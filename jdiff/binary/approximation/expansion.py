@@ -16,7 +16,7 @@ class Expansion(NamedTuple):
     Where the data are weak, the best sites depend on the components' parameters. `changes` holds
     what each of them adds at its `knots` to the precision and the slope, and `level_changes` the
     same for `level`, the sum of the levels. Between knots the changes are interpolated, so that
-    precisions which grow by exp(`growth`) from one knot to the next do so geometrically.
+    the precisions' typical factor, which is exp(`growth`) at the knots, changes geometrically.
 
     `pivots` holds a predictor, its log odds and their slope. They tie the sites to the link that
     they were fitted under.
@@ -28,12 +28,17 @@ class Expansion(NamedTuple):
     knots: Float[Array, "parameter knot"]
     changes: Float[Array, "parameter knot 2 time"]
     level_changes: Float[Array, "parameter knot"]
-    growth: Float[Array, "parameter knot-1"]
+    growth: Float[Array, "parameter knot"]
     pivots: Float[Array, "3 time"]
 
     def at(self, parameters: Float[Array, " parameter"]) -> tuple[Sites, Array]:
         """The sites, and the log of their constant factor."""
-        shares = _hats(parameters[: len(self.knots)], self.knots, self.growth)
+        shares = _hats(parameters[: len(self.knots)], self.knots, jnp.diff(self.growth))
+        if len(self.knots) > 1:
+            # Falls in precision multiply. Added up they could pass 0, and leave a site unbounded.
+            falls = jnp.maximum(1 - jnp.sum(shares * jnp.exp(self.growth), 1), 0)
+            overlap = (1 - jnp.prod(1 - falls) + 1e-9) / (falls.sum() + 1e-9)
+            shares *= jnp.where(falls > 0, overlap, 1)[:, None]
         change = shares.ravel() @ self.changes.reshape(shares.size, self.terms.size)
         precision, slope = self.terms + change.reshape(self.terms.shape)
         sites = around(self.anchor, jnp.maximum(precision, self.terms[0] / 50), slope)
@@ -80,7 +85,7 @@ def expansion_of(sites: Sites, anchor: Array, link: AbstractLink, knots: Array) 
         knots,
         changes,
         0 * knots,
-        0 * knots[:, 1:],
+        0 * knots,
         pivots(link, anchor),
     )
 

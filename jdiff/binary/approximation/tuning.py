@@ -27,11 +27,11 @@ from jdiff.statespace.system import Sites
 
 # The stages: the map alone follows the start's sites; both move; sites are fitted at every knot.
 _PLACING, _SEARCHING, _TABULATING, _DONE = range(4)
-_MOST_ROUNDS = np.array([16, 30, 12])
+_MOST_ROUNDS = np.array([16, 30, 8])
 # A stage ends once the quantiles move by less than this many sds, and a little more a parameter.
 _SETTLED_MOVES, _NOISE_A_PARAMETER = np.array([np.inf, 0.4, 0.15]), 0.02
 _SETTLED_SITES, _KNOWN_SITES = np.array([np.inf, 0.2, np.inf]), 0.2
-EXPLORATION, _LARGE_COUNT = 1.25, 30
+EXPLORATION, _MOST_RISE, _LARGE_COUNT = 1.25, 2.0, 30
 _MIDDLE, _KNOT_REACH = len(KNOTS) // 2, np.array([1.15, 1, 1, 1, 1.4])
 
 
@@ -98,6 +98,8 @@ def tune(
     points = exploring_points(target)
     log_stretch = jnp.sum(points**2 * (1 - EXPLORATION**-2) / 2 - np.log(EXPLORATION), 1)
 
+    centre = jnp.argmin(jnp.sum(points**2, 1))
+
     def improve(last: _Round) -> _Round:
         stage, old_map = last.stage, last.mode.parameter_map
         fresh = (stage == _SEARCHING) & (last.rounds == 0)
@@ -108,6 +110,10 @@ def tune(
         )
         draws, log_proposal = jax.vmap(old_map.forward)(points)
         logs = log_marginals(target, mode.expansion, draws)
+        # Away from its axes a table can overstate the marginal without bound. Once the map is at
+        # the mode, a point far above its centre is such an error, and must not draw it away.
+        excess = jnp.maximum(logs - logs[centre] - _MOST_RISE - 2 * points.shape[1], 0)
+        logs -= jnp.where(stage == _TABULATING, 3 * excess, 0)
         log_weights = logs + log_unclaimed(draws, logs) - log_proposal
         log_weights = jnp.where(jnp.isfinite(log_weights), log_weights, -1e30)
         new_map, tempered = _follow(old_map, draws, log_weights)
@@ -190,7 +196,7 @@ def _refit_sites(target: Target, mode: Mode, tabulate: Array, fresh: Array) -> t
         jnp.where(tabulate, column[rows] - column[0], 0) for column in (table, levels)
     )
     logs = jnp.mean(jnp.log(table[:, 0] + 1e-4 * table[0, 0]), 1, where=table[0, 0] > 0)
-    growth = jnp.where(tabulate, jnp.nan_to_num(jnp.diff(logs[rows])), 0)
+    growth = jnp.where(tabulate, jnp.nan_to_num(logs[rows] - logs[0]), 0)
     marks, tied = jnp.array([[central.mean, central.sd]] * 2), old.pivots
     if target.model.link_parameters():
         tied, (log_odds, slope) = (

@@ -8,13 +8,14 @@ from numpyro.distributions import Uniform
 
 from jdiff.binary.components.base import AbstractComponent, Scales
 from jdiff.binary.components.steps import Steps
-from jdiff.binary.distributions import HalfStudentT, TanhNormal
+from jdiff.binary.distributions import TanhNormal
 from jdiff.binary.priors import (
     POSITIVE,
     Parameter,
     Support,
     Values,
     check_parameter,
+    half_normal,
     is_prior,
     log,
     log_normal,
@@ -28,6 +29,7 @@ from jdiff.statespace.system import System
 # logarithm. Single outcomes cannot refute fast noise, so with any more weight on it a fair coin's
 # curve is ragged.
 _SHARE_OF_SPAN, _TIMESCALE_LOG_SD = 0.25, 1.8
+# A light tail: with single outcomes, fast noise and the coefficients could grow together for ever.
 _STATIONARY_SD = 1.0
 
 
@@ -65,7 +67,7 @@ class AR1(AbstractComponent):
     def with_defaults(self, scales: Scales) -> Self:
         defaults: dict[str, Parameter] = {}
         if self.sd is None and self.stationary_sd is None:
-            defaults["stationary_sd"] = HalfStudentT(_STATIONARY_SD)
+            defaults["stationary_sd"] = half_normal(_STATIONARY_SD)
         if self.phi is None and self.timescale is None:
             typical = _SHARE_OF_SPAN * scales.span / or_default(scales.sessions, 1)
             if scales.whole:
