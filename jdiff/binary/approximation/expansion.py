@@ -4,17 +4,22 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
+from jdiff.binary.approximation.parameter_map import ParameterMap
 from jdiff.binary.links import AbstractLink, AbstractSymmetricLink, Logit
 from jdiff.statespace.system import Sites
+
+# Past its outer knots a table is flat, which would hold the map back from a distant mode.
+TABLE_KNOTS = np.array([-2.3, -1.0, 0.0, 1.0, 2.6])
 
 
 class Expansion(NamedTuple):
     """Each time's site as level + slope·d - precision·d²/2, in d = predictor - anchor.
 
     Where the data are weak, the best sites depend on the components' parameters. `changes` holds
-    what each of them adds at its `knots` to the precision and the slope, and `level_changes` the
+    what the `TABLE_KNOTS` on each axis of `frame` add to the precision and the slope, and `level_changes` the
     same for `level`, the sum of the levels. Between knots the changes are interpolated, so that
     the precisions' typical factor, which is exp(`growth`) at the knots, changes geometrically.
 
@@ -25,7 +30,7 @@ class Expansion(NamedTuple):
     anchor: Float[Array, " time"]
     terms: Float[Array, "2 time"]
     level: Float[Array, ""]
-    knots: Float[Array, "parameter knot"]
+    frame: ParameterMap
     changes: Float[Array, "parameter knot 2 time"]
     level_changes: Float[Array, "parameter knot"]
     growth: Float[Array, "parameter knot"]
@@ -33,8 +38,9 @@ class Expansion(NamedTuple):
 
     def at(self, parameters: Float[Array, " parameter"]) -> tuple[Sites, Array]:
         """The sites, and the log of their constant factor."""
-        shares = _hats(parameters[: len(self.knots)], self.knots, jnp.diff(self.growth))
-        if len(self.knots) > 1:
+        count = len(self.growth)
+        shares = _hats(self.frame.distances(parameters[:count]), jnp.diff(self.growth))
+        if count > 1:
             # Falls in precision multiply. Added up they could pass 0, and leave a site unbounded.
             falls = jnp.maximum(1 - jnp.sum(shares * jnp.exp(self.growth), 1), 0)
             overlap = (1 - jnp.prod(1 - falls) + 1e-9) / (falls.sum() + 1e-9)
@@ -74,20 +80,12 @@ class Expansion(NamedTuple):
         return moved, sites.log_value(gap).sum(), (self.anchor - gap) / ratio
 
 
-def expansion_of(sites: Sites, anchor: Array, link: AbstractLink, knots: Array) -> Expansion:
+def expansion_of(sites: Sites, anchor: Array, link: AbstractLink, frame: ParameterMap) -> Expansion:
     """The expansion that gives `sites` whatever the parameters are."""
     terms = jnp.stack([sites.precision, sites.shift - sites.precision * anchor])
-    changes = jnp.zeros((*knots.shape, *terms.shape))
-    return Expansion(
-        anchor,
-        terms,
-        jnp.zeros(()),
-        knots,
-        changes,
-        0 * knots,
-        0 * knots,
-        pivots(link, anchor),
-    )
+    none = jnp.zeros(frame.quantiles.shape)
+    changes = jnp.zeros((*none.shape, *terms.shape))
+    return Expansion(anchor, terms, jnp.zeros(()), frame, changes, none, none, pivots(link, anchor))
 
 
 def pivots(link: AbstractLink, predictor: Array) -> Float[Array, "3 time"]:
@@ -113,9 +111,9 @@ def log_odds_and_slope(link: AbstractLink, predictor: Array) -> tuple[Array, Arr
     return jax.jvp(log_odds, (predictor,), (jnp.ones_like(predictor),))
 
 
-def _hats(x: Array, knots: Array, growth: Array) -> Array:
+def _hats(x: Array, growth: Array) -> Array:
     """Each knot's weight in the interpolation at x, which is constant past the ends."""
-    passed = jnp.clip((x[:, None] - knots[:, :-1]) / (knots[:, 1:] - knots[:, :-1]), 0, 1)
+    passed = jnp.clip((x[:, None] - TABLE_KNOTS[:-1]) / np.diff(TABLE_KNOTS), 0, 1)
     growth = jnp.where(jnp.abs(growth) < 1e-6, 1e-6, growth)
     passed, ends = jnp.expm1(growth * passed) / jnp.expm1(growth), jnp.ones((len(x), 1))
     return jnp.concatenate([ends, passed], 1) - jnp.concatenate([passed, 0 * ends], 1)

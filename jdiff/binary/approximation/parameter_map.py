@@ -41,17 +41,30 @@ class ParameterMap(NamedTuple):
 
     def forward(self, white: Float[Array, " parameter"]) -> tuple[Array, Array]:
         """The parameters at `white`, and the approximation's log density there."""
-        scores = dot(self.correlation_root, TAIL_START * jnp.sinh(white / TAIL_START))
-        parameters, slopes = _polyline(scores, KNOTS, self.quantiles)
+        parameters, slopes = self.along_axes(TAIL_START * jnp.sinh(white / TAIL_START))
         stretch = slopes * jnp.diagonal(self.correlation_root) * jnp.cosh(white / TAIL_START)
         return parameters, -jnp.sum(0.5 * white**2 + jnp.log(np.sqrt(2 * np.pi) * stretch))
 
     def inverse(self, parameters: Float[Array, " parameter"]) -> tuple[Array, Array]:
         """The coordinates of `parameters`, and the approximation's log density there."""
-        scores, _ = _polyline(parameters, self.quantiles, KNOTS)
-        stretched = solve_lower(self.correlation_root, scores[:, None])[:, 0]
-        white = TAIL_START * jnp.arcsinh(stretched / TAIL_START)
+        white = TAIL_START * jnp.arcsinh(self.distances(parameters) / TAIL_START)
         return white, self.forward(white)[1]
+
+    def along_axes(self, distances: Float[Array, " parameter"]) -> tuple[Array, Array]:
+        """The parameters at these distances along uncorrelated axes, and the marginals' slopes."""
+        return _polyline(dot(self.correlation_root, distances), KNOTS, self.quantiles)
+
+    def distances(self, parameters: Float[Array, " parameter"]) -> Float[Array, " parameter"]:
+        """The inverse of `along_axes`."""
+        scores, _ = _polyline(parameters, self.quantiles, KNOTS)
+        return solve_lower(self.correlation_root, scores[:, None])[:, 0]
+
+    def first(self, count: int) -> "ParameterMap":
+        """The map of the first `count` parameters alone."""
+        return ParameterMap(self.quantiles[:count], self.correlation_root[:count, :count])
+
+    def halfway_to(self, other: "ParameterMap") -> "ParameterMap":
+        return jax.tree.map(lambda own, others: (own + others) / 2, self, other)
 
 
 def normal_map(draws: Float[Array, "draw parameter"]) -> ParameterMap:

@@ -24,7 +24,7 @@ def start_sites(
 ) -> Expansion:
     """The sites of start `number`, for parameters around `parameter_map`."""
     data, (values, _) = target.data, target.constrain(parameter_map.median)
-    link, knots = target.link(values), parameter_map.quantiles[: target.knot_count]
+    link, frame = target.link(values), parameter_map.first(target.knot_count)
 
     # As in a generalised linear model's first step, each time sees its own share of successes.
     successes, failures = data.successes + 0.5, data.failures + 0.5
@@ -32,7 +32,7 @@ def start_sites(
     precision = data.trials * successes * failures / (successes + failures) ** 2
     precision *= log_odds_and_slope(link, anchor)[1] ** 2
     if start_count(target) == 1:
-        return expansion_of(Sites(precision, precision * anchor), anchor, link, knots)
+        return expansion_of(Sites(precision, precision * anchor), anchor, link, frame)
 
     seen = data.trials > 0
     kept = jnp.select(
@@ -45,7 +45,7 @@ def start_sites(
         jnp.where(even, rough.precision, kept * precision),
         jnp.where(even, rough.shift, kept * precision * anchor),
     )
-    return expansion_of(sites, jnp.where(even, 0, anchor), link, knots)
+    return expansion_of(sites, jnp.where(even, 0, anchor), link, frame)
 
 
 def leverage_of(target: Target, parameter_map: ParameterMap) -> Float[Array, " time"]:

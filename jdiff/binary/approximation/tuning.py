@@ -17,8 +17,8 @@ from jax.scipy.special import logsumexp
 from jaxtyping import Array, Float
 
 from jdiff.binary.approximation.coordinates import choose, slice_at
-from jdiff.binary.approximation.expansion import Expansion, log_odds_and_slope, pivots
-from jdiff.binary.approximation.parameter_map import KNOTS, ParameterMap, fit_parameter_map
+from jdiff.binary.approximation.expansion import TABLE_KNOTS, Expansion, log_odds_and_slope, pivots
+from jdiff.binary.approximation.parameter_map import ParameterMap, fit_parameter_map
 from jdiff.binary.approximation.propagation import SiteFit, fit_sites, unfitted
 from jdiff.binary.priors import Values
 from jdiff.binary.target import Target
@@ -32,7 +32,7 @@ _MOST_ROUNDS = np.array([16, 30, 8])
 _SETTLED_MOVES, _NOISE_A_PARAMETER = np.array([np.inf, 0.4, 0.15]), 0.02
 _SETTLED_SITES, _KNOWN_SITES = np.array([np.inf, 0.2, np.inf]), 0.2
 EXPLORATION, _MOST_RISE, _LARGE_COUNT = 1.25, 2.0, 30
-_MIDDLE, _KNOT_REACH = len(KNOTS) // 2, np.array([1.15, 1, 1, 1, 1.4])
+_MIDDLE = len(TABLE_KNOTS) // 2
 
 
 class Mode(NamedTuple):
@@ -117,6 +117,9 @@ def tune(
         log_weights = logs + log_unclaimed(draws, logs) - log_proposal
         log_weights = jnp.where(jnp.isfinite(log_weights), log_weights, -1e30)
         new_map, tempered = _follow(old_map, draws, log_weights)
+        # One heavy point can make full steps go back and forth for ever.
+        damped = (stage == _TABULATING) & (last.rounds > 0)
+        new_map = choose(damped, old_map.halfway_to(new_map), new_map)
         log_mass = logsumexp(log_weights - log_stretch) - np.log(len(points))
         mode = mode._replace(parameter_map=new_map, log_mass=log_mass)
 
@@ -157,18 +160,18 @@ def _follow(old: ParameterMap, draws: Array, log_weights: Array) -> tuple[Parame
 
 
 def _refit_sites(target: Target, mode: Mode, tabulate: Array, fresh: Array) -> tuple[Mode, Array]:
-    """Sites at the median and, if `tabulate`, with each parameter in turn at each of its knots.
+    """Sites at the median and, if `tabulate`, at each knot of each axis.
 
     Also returns the size of the last step at the median.
     """
     old, count, median = mode.expansion, target.knot_count, mode.parameter_map.median
-    knots, link = mode.parameter_map.quantiles[:count], target.link(target.constrain(median)[0])
-    # Past its outer knots a table is flat, which would hold the map back from a distant mode.
-    knots = median[:count, None] + _KNOT_REACH * (knots - median[:count, None])
-    others = np.delete(np.arange(len(KNOTS)), _MIDDLE)
-    axes = np.repeat(np.eye(len(median), dtype=bool)[:count], len(others), 0)
-    values = knots[:, others].reshape(-1, 1)
-    nodes = jnp.concatenate([median[None], jnp.where(axes, values, median)])
+    frame, link = mode.parameter_map.first(count), target.link(target.constrain(median)[0])
+    # The axes follow the parameters' correlation, so that a ridge has knots along it.
+    others = np.delete(TABLE_KNOTS, _MIDDLE)
+    axes = np.vstack([np.zeros(count), np.kron(np.eye(count), others[:, None])])
+    nodes = jnp.hstack(
+        [jax.vmap(frame.along_axes)(axes)[0], jnp.tile(median[count:], (len(axes), 1))]
+    )
 
     def fit_node(index: Array, carry: tuple[Array, Array, SiteFit]) -> tuple:
         table, levels, central = carry
@@ -191,7 +194,7 @@ def _refit_sites(target: Target, mode: Mode, tabulate: Array, fresh: Array) -> t
     empty = jnp.zeros((len(nodes), *old.terms.shape)), jnp.zeros(len(nodes)), blank
     last = jnp.where(tabulate, len(nodes), 1)
     table, levels, central = jax.lax.fori_loop(0, last, fit_node, empty)
-    rows = np.insert(1 + np.arange(len(axes)).reshape(count, len(others)), _MIDDLE, 0, 1)
+    rows = np.insert(1 + np.arange(len(axes) - 1).reshape(count, len(others)), _MIDDLE, 0, 1)
     changes, level_changes = (
         jnp.where(tabulate, column[rows] - column[0], 0) for column in (table, levels)
     )
@@ -205,7 +208,7 @@ def _refit_sites(target: Target, mode: Mode, tabulate: Array, fresh: Array) -> t
         )
         marks = marks.at[1].set(jnp.stack([log_odds, slope * central.sd]))
     expansion = Expansion(
-        central.mean, table[0], levels[0], knots, changes, level_changes, growth, tied
+        central.mean, table[0], levels[0], frame, changes, level_changes, growth, tied
     )
     fitted = mode._replace(expansion=expansion, marks=marks, roughness=central.roughness)
     return fitted, central.change

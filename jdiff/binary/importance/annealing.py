@@ -34,11 +34,15 @@ class Plan(NamedTuple):
 
 
 class Run(NamedTuple):
-    """What tuning looks at. `log_marginal` is the part of the weight that the parameters bring."""
+    """What tuning looks at. `log_marginal` is the part of the weight that the parameters bring.
+
+    `variance` is that of the log correction given the parameters, as annealing's moves show it.
+    """
 
     log_weight: Float[Array, "..."]
     log_marginal: Float[Array, "..."]
     acceptance: Float[Array, "..."]
+    variance: Float[Array, "..."]
     mode: Int[Array, "..."]
     parameters: Float[Array, "... parameter"]
 
@@ -74,7 +78,7 @@ def run_batch(
         fixed = point.slice
 
         def anneal(index: Array, carry: tuple) -> tuple:
-            moving, total, accepted = carry
+            moving, total, sums = carry
             keys = jax.random.split(jax.random.fold_in(key, index))
             moved, acceptance = hamiltonian_move(
                 # One path length serves the batch, so that no lane waits for another.
@@ -85,10 +89,11 @@ def run_batch(
                 power(index + 1),
             )
             total += (power(index + 2) - power(index + 1)) * moved.log_correction
-            return moved[1:], total, accepted + acceptance
+            change = moved.log_correction - moving[-1]
+            return moved[1:], total, sums + jnp.stack([acceptance, change**2 / 2])
 
-        carry = point[1:], power(jnp.array(1)) * point.log_correction, 0.0
-        last, correction, accepted = jax.lax.fori_loop(0, plan.temperatures, anneal, carry)
+        carry = point[1:], power(jnp.array(1)) * point.log_correction, jnp.zeros(2)
+        last, correction, sums = jax.lax.fori_loop(0, plan.temperatures, anneal, carry)
         point = Whitened(fixed, *last)
         marginal = fixed.log_marginal - log_proposal
         weight = marginal + correction + log_claim(target, approximation, point)
@@ -98,9 +103,9 @@ def run_batch(
             lambda value: jnp.where(alive, value, jnp.zeros_like(value)),
             (fixed.parameters, tuple(record(target, point) for record in recorders)),
         )
-        acceptance = accepted / jnp.maximum(plan.temperatures, 1)
+        acceptance, variance = sums / jnp.maximum(plan.temperatures, 1)
         weight, marginal = jnp.where(alive, jnp.stack([weight, marginal]), -jnp.inf)
-        return Run(weight, marginal, acceptance, mode, kept[0]), kept[1]
+        return Run(weight, marginal, acceptance, variance, mode, kept[0]), kept[1]
 
     noise = draw_noise(key, target.parameter_count, target.outline().noise_size, (width,))
     return jax.vmap(run, (0, 1, 1, 0))(jnp.arange(width), *noise)

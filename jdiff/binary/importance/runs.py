@@ -24,7 +24,7 @@ from jdiff.runtime.programs import UNOPTIMISED, program
 
 PILOT_RUNS, MAX_RUNS = 256, 2**22
 MOST_ATTEMPTS, MOST_REFITS, MOST_TEMPERATURES = 7, 2, 512
-WALLED = 0.3
+WALLED, TEMPERATURES_A_VARIANCE = 0.3, 10
 # Below either of these, the weights' own spread no longer measures the error.
 LEAST_ESS, LEAST_EVENNESS = 50, 0.2
 # The share that an attempt must reach. Annealing cannot mend every unevenness, so each attempt
@@ -129,7 +129,7 @@ def _review(now: _Round, runs: Run, goal: Goal) -> _Round:
     def start_again() -> _Round:
         pilot = jax.tree.map(lambda a: jax.lax.collapse(a[:pilot_batches], 0, 2), runs)
         acceptance = pilot.acceptance.mean()
-        plan = choose(rough, _anneal_more(now.plan, efficiency, acceptance), now.plan)
+        plan = choose(rough, _anneal_more(now.plan, efficiency, pilot), now.plan)
         plan = plan._replace(approximation=_refit(plan.approximation, pilot, efficiency))
         # Where the states swing far wider than the link, outcomes are walls. They stop the moves,
         # but only kill a share of the plain runs.
@@ -147,12 +147,18 @@ def _review(now: _Round, runs: Run, goal: Goal) -> _Round:
     return jax.lax.cond(again, start_again, go_on)
 
 
-def _anneal_more(plan: Plan, efficiency: Array, acceptance: Array) -> Plan:
+def _anneal_more(plan: Plan, efficiency: Array, pilot: Run) -> Plan:
     """Shorter steps if the moves were refused, and else enough temperatures to even the weights."""
+    acceptance = pilot.acceptance.mean()
     moving = (plan.temperatures == 0) | (acceptance > 0.6)
     # The log weights' variance is about -log(efficiency), and should fall to a third.
     factor = jnp.where(moving, jnp.fmax(-3 * jnp.log(efficiency), 2), 1.25)
-    temperatures = jnp.minimum(jnp.ceil((plan.temperatures + 1) * factor), MOST_TEMPERATURES)
+    temperatures = jnp.minimum((plan.temperatures + 1) * factor, MOST_TEMPERATURES)
+    # Beyond what the states' own variance asks for, more temperatures would mend nothing.
+    variance = jnp.nansum(jax.nn.softmax(pilot.log_weight / 2) * pilot.variance) / acceptance
+    useful = jnp.where(plan.temperatures > 0, variance, plan.approximation.roughness**2)
+    useful = jnp.fmax(TEMPERATURES_A_VARIANCE * useful, jnp.maximum(plan.temperatures, 1))
+    temperatures = jnp.ceil(jnp.minimum(temperatures, useful))
     step = plan.step * jnp.where(moving, 1, jnp.maximum(acceptance, 0.3))
     return Plan(plan.approximation, temperatures.astype(int), step)
 
@@ -165,8 +171,7 @@ def _refit(approximation: Approximation, pilot: Run, efficiency: Array) -> Appro
 
     def halfway(old: ParameterMap, logs: Array) -> ParameterMap:
         new = fit_parameter_map(pilot.parameters, jax.nn.softmax(logs))
-        moved = jax.tree.map(lambda old, new: (old + new) / 2, old, new)
-        return choose(jnp.isfinite(logs).any(), moved, old)
+        return choose(jnp.isfinite(logs).any(), old.halfway_to(new), old)
 
     return approximation._replace(
         parameter_map=jax.vmap(halfway)(approximation.parameter_map, logs),
