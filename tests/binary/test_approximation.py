@@ -7,6 +7,7 @@ from jdiff.binary import AR1, Model, Regression
 from jdiff.binary.approximation.coordinates import take
 from jdiff.binary.approximation.parameter_map import KNOTS, fit_parameter_map
 from jdiff.binary.approximation.search import approximate
+from jdiff.binary.distributions import HalfStudentT
 from jdiff.binary.series import lay_out
 
 DRAWS = np.random.default_rng(0).multivariate_normal([1, -2], [[1, 1.2], [1.2, 4]], 20_000)
@@ -34,6 +35,18 @@ def test_a_heavy_outermost_draw_does_not_cut_the_tail_off():
     weights = np.append(np.full(63, 0.6 / 63), 0.4)
     fitted = jax.jit(fit_parameter_map)(np.linspace(-2, 1, 64)[:, None], weights)
     assert fitted.quantiles[0, -1] > 1.1
+
+
+def test_a_ridge_in_two_parameters_does_not_draw_the_map_away():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(200, 2))
+    model = Model(AR1(stationary_sd=HalfStudentT(1.0)) + Regression(np.c_[np.ones(200), x]))
+    for seed in range(10):
+        state = signal.lfilter([0.3], [1, -0.9], random.normal(size=200))
+        y = random.random(200) < stats.norm.cdf(state + x @ [0.5, -0.5])
+        found = approximate(np.array([0, seed], np.uint32), lay_out(model, y).target)
+        # The truth is 0.69. At ten times that, the covariates could explain nothing.
+        assert np.exp(take(found.parameter_map, 0).median[1]) < 4
 
 
 @pytest.mark.slow

@@ -9,8 +9,9 @@ import pytest
 from scipy import special, stats
 
 from jdiff import InputError
-from jdiff.binary import LocalLevel, Model, fit_many, load, posterior, simulate
+from jdiff.binary import AR1, LocalLevel, Model, Regression, fit_many, load, posterior, simulate
 from jdiff.binary.importance.quantiles import Scale, weighted_interval
+from jdiff.binary.results.posterior import Summary
 from tests.binary.statistical import grid
 
 STEPS, TRIALS = 40, 3
@@ -63,17 +64,25 @@ def test_rows_keep_their_order_across_gaps():
     np.testing.assert_allclose(found.probability.mean, whole.probability.mean[rows])
 
 
-def test_calibration_over_a_thousand_series():
-    truth = simulate(level(), STEPS, TRIALS, key=1, draws=1000)
-    found = posterior(level(), truth.y, TRIALS, key=2)
+@pytest.mark.parametrize("name", ["level", pytest.param("ar1", marks=pytest.mark.slow)])
+def test_calibration_over_a_thousand_series(name):
+    x = np.column_stack([np.ones(STEPS), np.random.default_rng(0).normal(size=STEPS)])
+    model = level() if name == "level" else Model(AR1() + Regression(x, dist.Normal(0.0, 0.7)))
+    truth = simulate(model, STEPS, TRIALS, key=1, draws=1000)
+    found = posterior(model, truth.y, TRIALS, key=2)
     assert found.reliable.mean() > 0.98
-    pairs = [(found.parameters["level_sd"], truth.parameters["level_sd"])]
+    pairs = [
+        (
+            Summary(*(x.reshape(1000, -1)[:, -1] for x in found.parameters[n])),
+            v.reshape(1000, -1)[:, -1],
+        )
+        for n, v in truth.parameters.items()
+    ]
     pairs += [
         (jax.tree.map(lambda a, t=t: a[:, t], found.probability), truth.probability[:, t])
         for t in (0, 20)
     ]
     for summary, value in pairs:
-        # A probability that rounds to 0 or 1 ties with its interval's end.
         for misses in (value < summary.lower, value > summary.upper):
             assert stats.binomtest(int(misses.sum()), 1000, 0.05).pvalue > 1e-4
         assert abs(stats.ttest_1samp(summary.mean - value, 0).statistic) < 4

@@ -19,9 +19,9 @@ class Expansion(NamedTuple):
     """Each time's site as level + slope·d - precision·d²/2, in d = predictor - anchor.
 
     Where the data are weak, the best sites depend on the components' parameters. `changes` holds
-    what the `TABLE_KNOTS` on each axis of `frame` add to the precision and the slope, and `level_changes` the
-    same for `level`, the sum of the levels. Between knots the changes are interpolated, so that
-    the precisions' typical factor, which is exp(`growth`) at the knots, changes geometrically.
+    what the `TABLE_KNOTS` on each axis of `frame` add to the precision and the slope, and
+    `level_changes` the same for `level`, the sum of the levels. Between knots they are interpolated
+    so that the precisions' typical factor, exp(`growth`) at the knots, changes geometrically.
 
     `pivots` holds a predictor, its log odds and their slope. They tie the sites to the link that
     they were fitted under.
@@ -41,10 +41,11 @@ class Expansion(NamedTuple):
         count = len(self.growth)
         shares = _hats(self.frame.distances(parameters[:count]), jnp.diff(self.growth))
         if count > 1:
-            # Falls in precision multiply. Added up they could pass 0, and leave a site unbounded.
-            falls = jnp.maximum(1 - jnp.sum(shares * jnp.exp(self.growth), 1), 0)
-            overlap = (1 - jnp.prod(1 - falls) + 1e-9) / (falls.sum() + 1e-9)
-            shares *= jnp.where(falls > 0, overlap, 1)[:, None]
+            # Changes in precision multiply: each acts on what the steeper falls have left. Simply
+            # added up, they could pass 0 and leave a site unbounded.
+            factors = jnp.sum(shares * jnp.exp(self.growth), 1)
+            left = jnp.where(factors < factors[:, None], jnp.minimum(factors, 1), 1)
+            shares *= jnp.prod(left, 1)[:, None]
         change = shares.ravel() @ self.changes.reshape(shares.size, self.terms.size)
         precision, slope = self.terms + change.reshape(self.terms.shape)
         sites = around(self.anchor, jnp.maximum(precision, self.terms[0] / 50), slope)

@@ -82,6 +82,8 @@ def fit_parameter_map(
     levels = np.array([NormalDist().cdf(knot) for knot in KNOTS])
 
     def column_quantiles(column: Array) -> Array:
+        # A draw of no weight must not stretch the piece that it lies in.
+        column = jnp.where(weights > 0, column, column[jnp.argmax(weights)])
         column, mass = jax.lax.sort_key_val(column, weights)
         below = jnp.cumsum(mass) - mass / 2
         # `jnp.interp`, without the search that takes it long to compile.

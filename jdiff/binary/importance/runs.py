@@ -22,7 +22,7 @@ from jdiff.binary.target import Target
 from jdiff.runtime import loops
 from jdiff.runtime.programs import UNOPTIMISED, program
 
-PILOT_RUNS, MAX_RUNS = 256, 2**22
+PILOT_RUNS, REFITTED_RUNS, MAX_RUNS = 256, 4096, 2**22
 MOST_ATTEMPTS, MOST_REFITS, MOST_TEMPERATURES = 7, 2, 512
 WALLED, TEMPERATURES_A_VARIANCE = 0.3, 10
 # Below either of these, the weights' own spread no longer measures the error.
@@ -127,10 +127,14 @@ def _review(now: _Round, runs: Run, goal: Goal) -> _Round:
     plain_efficiency = jnp.where(annealed, now.plain_efficiency, efficiency)
 
     def start_again() -> _Round:
-        pilot = jax.tree.map(lambda a: jax.lax.collapse(a[:pilot_batches], 0, 2), runs)
-        acceptance = pilot.acceptance.mean()
-        plan = choose(rough, _anneal_more(now.plan, efficiency, pilot), now.plan)
-        plan = plan._replace(approximation=_refit(plan.approximation, pilot, efficiency))
+        # Whichever heavy run ended this attempt is the one that the next must cover.
+        masked = runs._replace(log_weight=_first(runs.log_weight, now.stop))
+        seen = jax.tree.map(
+            lambda a: jax.lax.collapse(a[: goal.batches(REFITTED_RUNS)], 0, 2), masked
+        )
+        acceptance = runs.acceptance[:pilot_batches].mean()
+        plan = choose(rough, _anneal_more(now.plan, efficiency, acceptance, seen), now.plan)
+        plan = plan._replace(approximation=_refit(plan.approximation, seen, efficiency))
         # Where the states swing far wider than the link, outcomes are walls. They stop the moves,
         # but only kill a share of the plain runs.
         walled = annealed & (acceptance < WALLED) & (plain_efficiency * goal.most > goal.ess)
@@ -147,15 +151,14 @@ def _review(now: _Round, runs: Run, goal: Goal) -> _Round:
     return jax.lax.cond(again, start_again, go_on)
 
 
-def _anneal_more(plan: Plan, efficiency: Array, pilot: Run) -> Plan:
+def _anneal_more(plan: Plan, efficiency: Array, acceptance: Array, seen: Run) -> Plan:
     """Shorter steps if the moves were refused, and else enough temperatures to even the weights."""
-    acceptance = pilot.acceptance.mean()
     moving = (plan.temperatures == 0) | (acceptance > 0.6)
     # The log weights' variance is about -log(efficiency), and should fall to a third.
     factor = jnp.where(moving, jnp.fmax(-3 * jnp.log(efficiency), 2), 1.25)
     temperatures = jnp.minimum((plan.temperatures + 1) * factor, MOST_TEMPERATURES)
     # Beyond what the states' own variance asks for, more temperatures would mend nothing.
-    variance = jnp.nansum(jax.nn.softmax(pilot.log_weight / 2) * pilot.variance) / acceptance
+    variance = jnp.nansum(jax.nn.softmax(seen.log_weight / 2) * seen.variance) / acceptance
     useful = jnp.where(plan.temperatures > 0, variance, plan.approximation.roughness**2)
     useful = jnp.fmax(TEMPERATURES_A_VARIANCE * useful, jnp.maximum(plan.temperatures, 1))
     temperatures = jnp.ceil(jnp.minimum(temperatures, useful))
@@ -163,18 +166,22 @@ def _anneal_more(plan: Plan, efficiency: Array, pilot: Run) -> Plan:
     return Plan(plan.approximation, temperatures.astype(int), step)
 
 
-def _refit(approximation: Approximation, pilot: Run, efficiency: Array) -> Approximation:
-    """Each mode's share, and its parameter map moved halfway to what the pilot saw of it."""
+def _refit(approximation: Approximation, seen: Run, efficiency: Array) -> Approximation:
+    """Each mode's share, and its parameter map moved halfway to what the runs saw of it."""
     # A power of the weights moves the proposal part of the way, which is steadier.
-    logs = jnp.where(efficiency > 0.15, 1, 0.6) * pilot.log_weight
-    logs = jnp.where(pilot.mode == jnp.arange(approximation.slots)[:, None], logs, -jnp.inf)
+    logs = jnp.where(efficiency > 0.15, 1, 0.6) * seen.log_weight
+    logs = jnp.where(seen.mode == jnp.arange(approximation.slots)[:, None], logs, -jnp.inf)
 
-    def halfway(old: ParameterMap, logs: Array) -> ParameterMap:
-        new = fit_parameter_map(pilot.parameters, jax.nn.softmax(logs))
-        return choose(jnp.isfinite(logs).any(), old.halfway_to(new), old)
+    def halfway(mode: tuple[ParameterMap, Array]) -> ParameterMap:
+        old, logs = mode
+        return jax.lax.cond(
+            jnp.isfinite(logs).any(),
+            lambda: old.halfway_to(fit_parameter_map(seen.parameters, jax.nn.softmax(logs))),
+            lambda: old,
+        )
 
     return approximation._replace(
-        parameter_map=jax.vmap(halfway)(approximation.parameter_map, logs),
+        parameter_map=jax.lax.map(halfway, (approximation.parameter_map, logs)),
         log_shares=proposed_shares(logsumexp(logs, 1), approximation.log_shares > -jnp.inf),
     )
 
