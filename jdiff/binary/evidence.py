@@ -12,7 +12,7 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 
 from jdiff.binary.approximation.tuning import lanes_for
 from jdiff.binary.importance.derivatives import KeepPoints, KeptRuns, with_derivatives
-from jdiff.binary.importance.runs import MAX_RUNS, Goal, sample_runs
+from jdiff.binary.importance.runs import MAX_RUNS, PILOT_RUNS, Goal, sample_runs
 from jdiff.binary.keys import Keys
 from jdiff.binary.model import Model
 from jdiff.binary.results.evidence import Evidence
@@ -95,7 +95,7 @@ def weigh(
     # On a short series, a wider batch than the vector units need repays the cost of a call.
     fitting = 2 ** (19 - math.ceil(math.log2(outline.pass_size)))
     width = int(np.clip(fitting, lanes_for(target), 128))
-    budget = runs or max(most, 4 * LEAST_RUNS)
+    budget = max(runs, PILOT_RUNS) if runs else max(most, 4 * LEAST_RUNS)
     goal = Goal(width, runs or LEAST_RUNS, int(share * most), budget, kept, ESS, EVENNESS)
     found = sample_runs(key, jax.device_put(target), goal, (KeepPoints(),))
     return Evidence.of(found), KeptRuns(found.plan.approximation, found.weights, *found.records)
@@ -116,12 +116,13 @@ def _given(whole: Evidence, training: Evidence, target: Target, b: Any) -> Evide
         jnp.sum(each.data.log_binomial_coefficients()) for each in (fraction_of(target, b), target)
     )
     value = whole.value - (training.value - counted + b * wanted)
+    valid = (b > 0) & (b < 1)
     return Evidence(
-        jnp.where((b > 0) & (b < 1), value, jnp.nan),
+        jnp.where(valid, value, jnp.nan),
         # Both come from one key, so their errors may be correlated either way.
         jnp.add(whole.standard_error, training.standard_error),
         jnp.minimum(whole.efficiency, training.efficiency),
         jnp.add(whole.runs, training.runs),
         jnp.maximum(whole.temperatures, training.temperatures),
-        jnp.logical_and(whole.reliable, training.reliable),
+        valid & jnp.logical_and(whole.reliable, training.reliable),
     )

@@ -81,7 +81,8 @@ class ProbitUnits(Replaceable):
             return self.of_sd(name, prior.base_dist).expand(prior.batch_shape)  # type: ignore[union-attr]
         if isinstance(prior, LogNormal):
             return LogNormal(prior.loc + jnp.log(self.unit), prior.scale, validate_args=False)
-        return type(prior)(prior.scale * self.unit, validate_args=False)  # type: ignore[union-attr]
+        sized: Any = prior
+        return type(sized)(sized.scale * self.unit, validate_args=False)
 
 
 def rate_range(data: Observations | None) -> Float[ArrayLike, " 2"]:

@@ -93,14 +93,16 @@ def test_gradients_in_a_priors_scale_are_the_grids(x64):
     def numbers(scale, y):
         found = posterior(level(scale), y, TRIALS, key=0, min_ess=8000)
         sd = found.parameters["level_sd"]
-        return jnp.stack([found.log_evidence, sd.mean, found.probability.mean[10], sd.upper])
+        return jnp.stack(
+            [found.log_evidence, sd.mean, found.probability.mean[10], sd.upper, sd.lower]
+        )
 
     def exact(scale):
         solution = grid.solve(Y, TRIALS, sd_scale=scale)
         sds = np.linspace(0.005, 0.8, 160)
         density = np.exp(fixed - 0.5 * (sds / scale) ** 2)
-        upper = np.interp(0.95, (np.cumsum(density) - density / 2) / density.sum(), sds)
-        return np.array([solution.log_evidence, solution.sd_mean, solution.smoothed[10], upper])
+        ends = np.interp([0.95, 0.05], (np.cumsum(density) - density / 2) / density.sum(), sds)
+        return np.array([solution.log_evidence, solution.sd_mean, solution.smoothed[10], *ends])
 
     fixed = np.array(
         [grid.solve(Y, TRIALS, sd=s).log_evidence for s in np.linspace(0.005, 0.8, 160)]
@@ -110,8 +112,17 @@ def test_gradients_in_a_priors_scale_are_the_grids(x64):
     for scale, found in zip((0.15, 0.3), slopes, strict=True):
         wanted = (exact(scale + 0.005) - exact(scale - 0.005)) / 0.01
         # The scores' sd is about 1.2 / scale, and the errors follow from the quantities' sds.
-        errors = 1.2 / scale / np.sqrt(8000) * np.array([1, 0.13, 0.13, 0.6])
+        errors = 1.2 / scale / np.sqrt(8000) * np.array([1, 0.13, 0.13, 0.6, 0.3])
         np.testing.assert_array_less(np.abs(found - wanted), 4 * errors)
+
+
+def test_impossible_traced_counts_are_not_reliable():
+    with jax.enable_x64(True):
+        found = jax.vmap(lambda y: posterior(level(), y, TRIALS, key=0))(jnp.stack([Y, Y + 1]))
+    assert found.reliable.tolist() == [True, False]
+    np.testing.assert_allclose(
+        found.probability.mean[0], posterior(level(), Y, TRIALS, key=0).probability.mean
+    )
 
 
 def test_fit_many_batches_short_series_into_whole_fits(tmp_path):
@@ -129,18 +140,19 @@ def test_fit_many_batches_short_series_into_whole_fits(tmp_path):
     assert np.isfinite(result.loo().elpd)
 
 
-def test_quantiles_of_skewed_weighted_draws():
+@pytest.mark.parametrize("tail", [0.05, 0.002])
+def test_quantiles_of_skewed_weighted_draws(tail):
     random = np.random.default_rng(0)
     values = np.stack([random.normal(size=800), random.lognormal(0, 3, 800), np.ones(800)], 1)
     values[:, 0] += 50 * (random.random(800) < 0.3)
     weights = random.dirichlet(np.full(800, 3.0))
-    levels, same = np.array([0.05, 0.95]), Scale(lambda x: x, lambda x: x)
+    levels, same = np.array([tail, 1 - tail]), Scale(lambda x: x, lambda x: x)
     padded = np.pad(values, ((0, 16), (0, 0)), constant_values=1e9), np.pad(weights, (0, 16))
     arrays = jnp.reshape(padded[0], (-1, 16, 3)), jnp.reshape(padded[1], (-1, 16))
     ends = weighted_interval(*map(jnp.asarray, arrays), jnp.array(50), levels, same)
     for column in range(2):
         masses = [weights[values[:, column] <= end].sum() for end in ends[:, column]]
-        np.testing.assert_allclose(masses, levels, atol=0.006)
+        np.testing.assert_allclose(masses, levels, atol=0.003 + tail / 20)
     np.testing.assert_array_equal(ends[:, 2], 1)
 
 

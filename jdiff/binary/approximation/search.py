@@ -127,7 +127,10 @@ def _mixture(modes: Mode, leverage: Array, with_copies: bool, complete: Array) -
         dimensions = best.expansion.terms[0] * best.marks[0, 1] ** 2
         weak = rough | (dimensions.sum() < MOST_WEAK_DIMENSIONS)
         wild = rough | (leverage > WILD_LEVERAGE)
-        powers = [*(jnp.where(weak, power, 1) for power in WEAK_POWERS), jnp.where(wild, 0.0, 1)]
+        powers = [
+            *(jnp.where(weak, power, 1) for power in WEAK_POWERS),
+            ~wild * jnp.where(weak, 0.25, 1),
+        ]
         copies = [(best.expansion.weakened(x), best.parameter_map, -jnp.inf) for x in powers]
         parts = jax.tree.map(lambda old, *new: jnp.append(old, jnp.stack(new), 0), parts, *copies)
         helps = rough.any() & (jnp.sum(weak * dimensions) < MOST_WEAK_DIMENSIONS)

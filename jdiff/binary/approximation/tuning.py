@@ -168,7 +168,7 @@ def _refit_sites(target: Target, mode: Mode, tabulate: Array, fresh: Array) -> t
     frame, link = mode.parameter_map.first(count), target.link(target.constrain(median)[0])
     # The axes follow the parameters' correlation, so that a ridge has knots along it.
     others = np.delete(TABLE_KNOTS, _MIDDLE)
-    axes = np.vstack([np.zeros(count), np.kron(np.eye(count), others[:, None])])
+    axes = jnp.vstack([np.zeros(count), np.kron(np.eye(count), others[:, None])])
     nodes = jnp.hstack(
         [jax.vmap(frame.along_axes)(axes)[0], jnp.tile(median[count:], (len(axes), 1))]
     )

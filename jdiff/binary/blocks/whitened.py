@@ -62,9 +62,9 @@ class JointProposals(AbstractWhitenedBlock):
     def draws_per_step(self) -> int:
         return self.count
 
-    def start(self, target: Target) -> Float[Array, "3"]:
-        """The logs of the sums of the proposals' weights to the powers 0, 1 and 2."""
-        return jnp.full(3, -jnp.inf, float)
+    def start(self, target: Target) -> Float[Array, "4"]:
+        """The logs of the sums of the proposals' weights to the powers 0 to 3."""
+        return jnp.full(4, -jnp.inf, float)
 
     def __call__(
         self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Array
@@ -91,7 +91,9 @@ class JointProposals(AbstractWhitenedBlock):
         def at(index: Array) -> Whitened:
             return choose(index < 0, current, jax.tree.map(lambda a: a[index], proposals))
 
-        powers = jnp.stack([jnp.zeros(self.count), log_weights, 2 * log_weights], 1)
+        powers = jnp.stack(
+            [jnp.zeros(self.count), log_weights, 2 * log_weights, 3 * log_weights], 1
+        )
         sums = jax.nn.logsumexp(jnp.append(powers, memory[None], 0), 0)
         return _leave(at(held[-1]))._replace(visited=jax.vmap(lambda i: at(i).position)(held)), sums
 

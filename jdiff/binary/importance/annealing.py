@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jdiff.binary.approximation.coordinates import (
     Approximation,
@@ -37,12 +37,14 @@ class Run(NamedTuple):
     """What tuning looks at. `log_marginal` is the part of the weight that the parameters bring.
 
     `variance` is that of the log correction given the parameters, as annealing's moves show it.
+    A run has `failed` if its weight is no number, and then counts as having none.
     """
 
     log_weight: Float[Array, "..."]
     log_marginal: Float[Array, "..."]
     acceptance: Float[Array, "..."]
     variance: Float[Array, "..."]
+    failed: Bool[Array, "..."]
     mode: Int[Array, "..."]
     parameters: Float[Array, "... parameter"]
 
@@ -104,8 +106,9 @@ def run_batch(
             (fixed.parameters, tuple(record(target, point) for record in recorders)),
         )
         acceptance, variance = sums / jnp.maximum(plan.temperatures, 1)
+        failed = ~alive & (weight != -jnp.inf)
         weight, marginal = jnp.where(alive, jnp.stack([weight, marginal]), -jnp.inf)
-        return Run(weight, marginal, acceptance, variance, mode, kept[0]), kept[1]
+        return Run(weight, marginal, acceptance, variance, failed, mode, kept[0]), kept[1]
 
     noise = draw_noise(key, target.parameter_count, target.outline().noise_size, (width,))
     return jax.vmap(run, (0, 1, 1, 0))(jnp.arange(width), *noise)

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-# The search ends within this much of the wanted mass, or of the interval's width. Both are a
-# small part of the Monte Carlo error of a 5% quantile of 400 draws, which is 0.01 in mass.
-MASS_TOLERANCE, WIDTH_TOLERANCE, MOST_STEPS = 0.002, 0.004, 60
+# The search ends within this share of the Monte Carlo error of the mass below a cut. Where a heavy
+# draw straddles the level, it ends within as small a part of the interval's width.
+TOLERANCE, MOST_STEPS = 0.2, 60
 _LEAST_SHRINKING = 0.1
 
 
@@ -38,6 +38,8 @@ def weighted_interval(
     """The two quantiles at `levels`, over the first `batches` batches. The weights add up to 1."""
     wanted, columns = levels[:, None], values.shape[2]
     tail = 0.5 / (batches * values.shape[1])
+
+    precision = TOLERANCE * jnp.sqrt(jnp.sum(weights**2))
 
     def widen(batch: Array, ends: Array) -> Array:
         # Runs of next to no weight may lie anywhere.
@@ -71,9 +73,11 @@ def weighted_interval(
 
     def unsettled(state: tuple[Array, _Bracket]) -> Array:
         steps, (ends, masses) = state
-        wide = ends[1] - ends[0] > WIDTH_TOLERANCE * (ends[1, 1] - ends[0, 0])
-        far = jnp.abs(masses - wanted).min(0) > MASS_TOLERANCE
-        return (steps < MOST_STEPS) & jnp.any(wide & far)
+        # A skewed interval's nearer end is also told apart from 0.
+        size = jnp.minimum(ends[1, 1] - ends[0, 0], 10 * jnp.abs(ends).max(0))
+        wide = ends[1] - ends[0] > precision / 2 * size
+        far = jnp.abs(masses - wanted).min(0) > precision * np.sqrt(wanted * (1 - wanted))
+        return (steps < 2) | ((steps < MOST_STEPS) & jnp.any(wide & far))
 
     lowest, highest = jax.lax.fori_loop(0, batches, widen, jnp.full((2, columns), -jnp.inf))
     ends = jnp.stack([scale.forward(jnp.stack([-lowest, highest]))] * 2, 1)

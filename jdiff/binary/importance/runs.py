@@ -25,8 +25,7 @@ from jdiff.runtime.programs import UNOPTIMISED, program
 PILOT_RUNS, REFITTED_RUNS, MAX_RUNS = 256, 4096, 2**22
 MOST_ATTEMPTS, MOST_REFITS, MOST_TEMPERATURES = 7, 2, 512
 WALLED, TEMPERATURES_A_VARIANCE = 0.3, 10
-# Below either of these, the weights' own spread no longer measures the error.
-LEAST_ESS, LEAST_EVENNESS = 50, 0.2
+LEAST_ESS, LEAST_EVENNESS, MOST_FAILED = 50, 0.2, 0.02
 # The share that an attempt must reach. Annealing cannot mend every unevenness, so each attempt
 # asks for less than the one before, and runs that have passed their pilot are given up less soon.
 WANTED_EFFICIENCY, PATIENCE, AFTER_PILOT = 0.25, 0.85, 0.65
@@ -107,7 +106,7 @@ def sample_runs(
     lengths = goal.batches(max(goal.most, PILOT_RUNS)), goal.batches(goal.kept)
     state = first, loops.tables_for(partial(batch, first), lengths)
     last, (runs, records) = loops.while_loop(lambda s: s[0].start < s[0].stop, advance, state)
-    count, weights, *evidence = _weigh(target, runs.log_weight, last, kept=lengths[1])
+    count, weights, *evidence = _weigh(target, runs, last, kept=lengths[1])
     return Runs(last.plan, count, weights, records, *evidence)
 
 
@@ -187,22 +186,25 @@ def _refit(approximation: Approximation, seen: Run, efficiency: Array) -> Approx
 
 
 @partial(program, static_argnames=("kept",), compiler_options=UNOPTIMISED)
-def _weigh(target: Target, log_weights: Array, last: _Round, kept: int) -> tuple:
+def _weigh(target: Target, runs: Run, last: _Round, kept: int) -> tuple:
     """The fields of `Runs` that come from the weights."""
-    batches, complete = last.stop, last.plan.approximation.complete
-    count, (efficiency, evenness) = batches * log_weights.shape[1], _spread(log_weights, batches)
-    even = (count * efficiency > LEAST_ESS) & (evenness > LEAST_EVENNESS)
-    log_weights = _first(log_weights, batches)
-    value = logsumexp(log_weights) - jnp.log(count) + target.data.log_binomial_coefficients().sum()
-    error = jnp.sqrt(jnp.maximum(1 / efficiency - 1, 0) / (count - 1))
-    return (
-        count,
-        jax.nn.softmax(log_weights[:kept], None),
-        value,
-        error,
-        efficiency,
-        even & complete,
+    data, log_weights = target.data, _first(runs.log_weight, last.stop)
+    count, (efficiency, evenness) = (
+        last.stop * log_weights.shape[1],
+        _spread(log_weights, last.stop),
     )
+    value = logsumexp(log_weights) - jnp.log(count) + data.log_binomial_coefficients().sum()
+    error = jnp.sqrt(jnp.maximum(1 / efficiency - 1, 0) / (count - 1))
+    failures = jnp.sum(runs.failed, where=jnp.arange(len(log_weights))[:, None] < last.stop)
+    # Traced counts cannot be refused.
+    sound = jnp.all((data.successes >= 0) & (data.failures >= 0)) & (failures < MOST_FAILED * count)
+    reliable = are_even(count * efficiency, evenness) & last.plan.approximation.complete & sound
+    return count, jax.nn.softmax(log_weights[:kept], None), value, error, efficiency, reliable
+
+
+def are_even(ess: Any, evenness: Any) -> Any:
+    """Whether the weights' own spread measures their error."""
+    return (ess > LEAST_ESS) & (evenness > LEAST_EVENNESS)
 
 
 def _first(log_weights: Array, batches: Array) -> Array:

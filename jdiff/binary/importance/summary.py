@@ -133,21 +133,26 @@ def _nearby(numbers: Numbers, kept: KeptRuns, follow_link: bool, target: Target)
     """`numbers`, up to constants, as the same runs give them for a `target` nearby."""
     scale = _scale(target, len(numbers.mean))
     ends = scale.forward(numbers.interval)
-    width = jnp.where(ends[1] > ends[0], BANDWIDTH * (ends[1] - ends[0]), 1)
+    # A positive parameter's lower end can lie much nearer to 0 than the interval is wide.
+    span = ends[1] - ends[0]
+    near = jnp.where(ends[0] > 0, jnp.clip(4 * ends, span / 12, span), span)
+    width = jnp.where(span > 0, BANDWIDTH * near, 1)[:, None]
 
     def sums(batch: KeptRuns) -> Any:
         weights, points = reweigh(target, batch, follow_link)
         values = jax.vmap(KeepColumns(), (None, 0))(target, points)
         below = jax.nn.sigmoid((ends[:, None] - scale.forward(values)) / width)
         gaps = values - numbers.mean
-        terms = jnp.stack([gaps, gaps**2, *below, *(below * (1 - below) / width)])
+        density = below * (1 - below) / width
+        terms = jnp.stack([gaps, gaps**2, *below, *density, *(density * (1 - 2 * below) / width)])
         return weights.sum(), jnp.einsum("l,klc->kc", weights, terms)
 
-    whole, totals = sum_over_batches(sums, kept, (jnp.zeros(()), jnp.zeros((6, len(width)))))
-    (shift, square), mass, density = jnp.split(totals / whole, 3)
+    whole, totals = sum_over_batches(sums, kept, (jnp.zeros(()), jnp.zeros((8, len(span)))))
+    (shift, square), mass, density, slope = jnp.split(totals / whole, 4)
     # A quantile moves so as to keep the mass below it.
-    gained = mass - jax.lax.stop_gradient(mass)
-    interval = scale.inverse(ends - gained / jnp.maximum(density, 1e-300))
+    density = jnp.maximum(density, 1e-150)
+    step = (mass - jax.lax.stop_gradient(mass)) / density
+    interval = scale.inverse(ends - step - slope / density * step**2 / 2)
     return Numbers(
         jnp.log(whole), shift, jnp.sqrt(jnp.maximum(square - shift**2, 1e-300)), interval
     )

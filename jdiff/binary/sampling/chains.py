@@ -15,7 +15,7 @@ from scipy.special import betaln
 
 from jdiff.binary.approximation.coordinates import Approximation
 from jdiff.binary.blocks import JointProposals
-from jdiff.binary.importance.runs import LEAST_ESS
+from jdiff.binary.importance.runs import are_even
 from jdiff.binary.kernel import BinaryGibbs, Blocks, GibbsState, dispersed_start, repeat
 from jdiff.binary.results.evidence import Evidence
 from jdiff.binary.sampling.store import Draws
@@ -56,12 +56,13 @@ class Chains:
         if not isinstance(self.blocks[-1], JointProposals):
             return None
         logs = [np.asarray(state.memories[-1]) for state in self._states]
-        log_count, log_total, log_squares = np.logaddexp.reduce(logs)
+        log_count, log_total, log_squares, log_cubes = np.logaddexp.reduce(logs)
         runs, ess = round(np.exp(log_count)), np.exp(2 * log_total - log_squares)
+        even = are_even(ess, np.exp(2 * log_squares - log_cubes - log_total))
         data = self.series.data
         choices = -np.log1p(data.trials) - betaln(data.successes + 1, data.failures + 1)
         value, error = log_total - log_count + choices.sum(), np.sqrt(max(1 / ess - 1 / runs, 0))
-        return Evidence(value, error, ess / runs, runs, 0, self.complete and ess > LEAST_ESS)
+        return Evidence(value, error, ess / runs, runs, 0, self.complete and even)
 
     def adapt(self, on: bool, approximation: Approximation | None = None) -> None:
         """Start adaptation afresh, or stop it; and swap in a better parameter map, if given."""
