@@ -24,6 +24,8 @@ TRUTH_KEYS = (
     "true_rate",
 )
 _START_SD, _PHI = 0.5, 0.9
+# A trend that must meet its start needs shocks this much larger to go as far.
+_CYCLIC_GAIN = 5.4
 
 
 def simulated(
@@ -67,6 +69,7 @@ def _true_model(
         "level": lambda: binary.LocalLevel(true_sd, start),
         "smooth": lambda: binary.SmoothTrend(slope_sd, start, 0.0),
         "linear": lambda: binary.LocalLinearTrend(true_sd, slope_sd, start, 0.0),
+        "cyclic": lambda: binary.CyclicTrend(sd=_CYCLIC_GAIN * slope_sd, start=start),
         "ar1": lambda: binary.AR1(_PHI if true_phi is None else true_phi, true_sd) + intercept,
         "none": lambda: intercept,
     }[true_trend or "level"]()

@@ -8,8 +8,9 @@ import pytest
 from numpyro.infer import MCMC, NUTS
 
 from jdiff import InputError
-from jdiff.binary import BinaryGibbs, LocalLevel, Model, blocks
+from jdiff.binary import BinaryGibbs, LocalLevel, Model, blocks, simulate
 from jdiff.binary.sampling.diagnostics import diagnose
+from jdiff.sweep import sweep
 from tests.binary.statistical import grid
 
 Y = np.array([0, 1, 0, 0, np.nan, 2, 1, 3, 2, 3, 3, 1])
@@ -40,6 +41,21 @@ def test_chain_methods(method):
     assert_mean(draws["level_sd"], exact.sd_mean)
     assert_mean(draws["probability"], exact.smoothed)
     assert not np.allclose(*draws["level_sd"])
+
+
+def test_simulation_and_the_papers_sweep_run_inside_a_compiled_sweep():
+    def cell(key, trials):
+        truth_key, chain_key = jax.random.split(key)
+        y = simulate(MODEL, 12, trials, key=truth_key).y
+        mcmc = MCMC(BinaryGibbs(MODEL), num_warmup=200, num_samples=4000, progress_bar=False)
+        mcmc.run(chain_key, y, trials)
+        return {"y": y, "sd": mcmc.get_samples()["level_sd"]}
+
+    dims = {"y": ["time"], "sd": ["draw"]}
+    results = sweep(cell, {"trials": [2, 5]}, dims=dims, devices=jax.devices()[:1])
+    for trials in (2, 5):
+        found = results.sel(trials=trials)
+        assert_mean(found["sd"].values[None], grid.solve(found["y"].values, trials).sd_mean)
 
 
 def test_runs_after_warmup_follow_their_key():

@@ -38,16 +38,14 @@ class LatentVariables(AbstractBlock):
     """Draw every trial's z from the link's own truncated law, then its λ given z.
 
     That is their joint conditional, so it is right after any other block. The cost grows with
-    the total number of trials. Where the counts are traced, give a `capacity` at least that large:
-    one that is too small makes the draws NaN.
+    the total number of trials. Traced counts are taken in pieces, unless a `capacity` is given.
+    That is faster, but one below the total makes the draws NaN.
     """
 
     capacity: int | None = eqx.field(default=None, static=True)
 
     def sized_for(self, data: Observations) -> "LatentVariables":
         if is_traced((data.successes, data.failures)):
-            if self.capacity is None:
-                raise InputError("The counts are traced, so LatentVariables needs its capacity.")
             return self
         total = int(np.sum(np.asarray(data.successes)) + np.sum(np.asarray(data.failures)))
         if total > MAX_AUGMENTED_TRIALS:
@@ -57,28 +55,49 @@ class LatentVariables(AbstractBlock):
             )
         return LatentVariables(max(self.capacity or 0, padded_length(max(total, 1))))
 
-    def start(self, target: Target) -> Trials:
+    def start(self, target: Target) -> Trials | None:
         if not isinstance(target.model.link, AbstractScaleMixtureLink):
             name = type(target.model.link).__name__
-            raise InputError(f"{name} is not a scale mixture of normals: use the Laplace blocks.")
-        capacity = self.capacity or self.sized_for(target.data).capacity or 0
-        counts = jnp.stack([target.data.successes, target.data.failures], 1).astype(int).ravel()
-        cell = jnp.repeat(jnp.arange(counts.size), counts, total_repeat_length=capacity)
-        present = jnp.where(counts.sum() > capacity, jnp.nan, jnp.arange(capacity) < counts.sum())
-        return Trials(cell // 2, cell % 2 == 0, present)
+            raise InputError(f'{name} is not a scale mixture of normals: use sampler="auto".')
+        if self.capacity is None:
+            return None
+        trials = _trials(target.data, jnp.arange(self.capacity))
+        return trials._replace(
+            present=jnp.where(target.data.trials.sum() > self.capacity, jnp.nan, trials.present)
+        )
 
     def __call__(
-        self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Trials
+        self, key: PRNGKeyArray, context: Context, chain: Chain, memory: Trials | None
     ) -> tuple[Chain, Any]:
-        target, (latent_key, precision_key) = context.target, jax.random.split(key)
+        target, steps = context.target, context.target.data.steps
         link: Any = target.model.link_given(target.constrain(chain.parameters)[0])
-        predictor = chain.position().trajectory.predictor[memory.time]
-        latent = link.sample_latent(latent_key, predictor, memory.success)
-        precision = link.sample_precision(precision_key, latent - predictor)
-        precision = memory.present * jnp.minimum(precision, _LARGEST_PRECISION)
-        terms = jnp.stack([precision, precision * latent], 1)
-        totals = jax.ops.segment_sum(terms, memory.time, target.data.steps, indices_are_sorted=True)
+
+        def totals_of(key: PRNGKeyArray, trials: Trials) -> Array:
+            latent_key, precision_key = jax.random.split(key)
+            predictor = chain.position().trajectory.predictor[trials.time]
+            latent = link.sample_latent(latent_key, predictor, trials.success)
+            precision = link.sample_precision(precision_key, latent - predictor)
+            precision = trials.present * jnp.minimum(precision, _LARGEST_PRECISION)
+            terms = jnp.stack([precision, precision * latent], 1)
+            return jax.ops.segment_sum(terms, trials.time, steps, indices_are_sorted=True)
+
+        def add_piece(piece: Array, totals: Array) -> Array:
+            trials = _trials(target.data, piece * steps + jnp.arange(steps))
+            return totals + totals_of(jax.random.fold_in(key, piece), trials)
+
+        if memory is None:
+            pieces = jnp.ceil(target.data.trials.sum() / steps).astype(int)
+            totals = jax.lax.fori_loop(0, pieces, add_piece, jnp.zeros((steps, 2)))
+        else:
+            totals = totals_of(key, memory)
         return chain._replace(latent=Sites(*totals.T), visited=None), memory
+
+
+def _trials(data: Observations, numbers: Int[Array, " trial"]) -> Trials:
+    """The trials with these numbers, counting each time's successes and then its failures."""
+    ends = jnp.cumsum(jnp.stack([data.successes, data.failures], 1).astype(int).ravel())
+    cell = jnp.searchsorted(ends[:-1], numbers, side="right")
+    return Trials(cell // 2, cell % 2 == 0, (numbers < ends[-1]).astype(float))
 
 
 class SimulationSmoother(AbstractBlock):
