@@ -106,8 +106,8 @@ class Target(eqx.Module):
         return self.model.link_given(values).prepared()
 
     def log_likelihood(
-        self, link: AbstractLink, predictor: Float[Array, " time"]
-    ) -> Float[Array, " time"]:
+        self, link: AbstractLink, predictor: Float[Array, "*batch time"]
+    ) -> Float[Array, "*batch time"]:
         """Each time's term, without its binomial coefficient."""
         return link.binomial_log_likelihood(predictor, self.data.successes, self.data.failures)
 
