@@ -19,8 +19,9 @@ from jdiff.report.text import figure_label
 
 Curve = tuple[Any, Any, Any]  # a mean and its band
 _MOST_DOTS, _MOST_PANELS = 5000, 36
-# A curve is jagged if it travels this many times its own range.
-_MOST_CROSSINGS, _WINDOWS = 60, 50
+# A curve is jagged if it has more rows than the figure has pixels, and travels this many times its
+# own range.
+_MOST_ROWS, _MOST_CROSSINGS, _WINDOWS = 800, 60, 50
 
 
 def probability_figure(
@@ -78,7 +79,8 @@ def probability_figure(
 
 
 def _is_jagged(curve: np.ndarray) -> bool:
-    return bool(np.abs(np.diff(curve)).sum() > _MOST_CROSSINGS * np.ptp(curve) > 0)
+    travel = np.abs(np.diff(curve)).sum()
+    return bool(len(curve) > _MOST_ROWS and travel > _MOST_CROSSINGS * np.ptp(curve) > 0)
 
 
 def _running_mean(values: np.ndarray, window: int) -> np.ndarray:

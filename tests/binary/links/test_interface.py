@@ -110,5 +110,5 @@ def test_names():
     assert link_named("Student_t", 4).nu == link_named("student-t", 4).nu == 4.0
     assert type(link_named("vg")) is type(link_named("variance_gamma")) is VarianceGamma
     assert type(link_named("probit", nu=4)) is Probit
-    with pytest.raises(InputError, match=r"'cloglog'.*variance-gamma"):
-        link_named("cloglog")
+    with pytest.raises(InputError, match=r"'cauchit'.*variance-gamma"):
+        link_named("cauchit")
