@@ -1,4 +1,4 @@
-"""`compare` beside a loop over arch's DF-GLS, and its time against the length of a series.
+"""`compare` beside loops over arch's unit-root tests, and its time against a series' length.
 
     taskset -c 0 python experiments/benchmarks/compare.py panel
     taskset -c 0 python experiments/benchmarks/compare.py length
@@ -41,26 +41,30 @@ def mixed_series(count: int, length: int, rng: np.random.Generator) -> np.ndarra
 
 
 def panel(count: int, length: int) -> None:
-    from arch.unitroot import DFGLS
+    from arch.unitroot import DFGLS, KPSS, ZivotAndrews
 
     rng = np.random.default_rng(0)
     series = mixed_series(count, length, rng)
     uneven = np.cumsum(rng.exponential(size=length))
 
-    def loop() -> list[float]:
-        return [DFGLS(row, trend="ct").pvalue for row in series[:300]]
+    def loop(test: type) -> list[float]:
+        return [test(row, trend="ct").pvalue for row in series[:300]]
 
-    baseline = min(seconds(loop) for _ in range(3)) / 300
-    print(
-        f"{count:,} series of {length} points; DF-GLS on 300 of them: {baseline * 1e6:.0f} µs each"
+    tests = DFGLS, KPSS, ZivotAndrews
+    rivals = [min(seconds(partial(loop, test)) for _ in range(3)) / 300 for test in tests]
+    baseline = rivals[0]
+    each = ", ".join(
+        f"{test.__name__} {x * 1e6:.0f}" for test, x in zip(tests, rivals, strict=True)
     )
+    print(f"{count:,} series of {length} points; µs each on 300 of them: {each}")
+    season = 5 * np.sin(2 * np.pi * np.arange(length) / 12)
 
     def report(name: str, rows: int, work: Callable[[np.ndarray], object]) -> None:
         first, warm = (seconds(partial(work, series[:1000])) for _ in range(2))
         each = seconds(partial(work, series[:rows])) / rows
         print(
             f"{name:26} {rows:6} series {each * 1e6:7.1f} µs each {baseline / each:6.1f} x DF-GLS"
-            f"  compiling {first - warm:.1f} s"
+            f" {sum(rivals) / each:7.1f} x all three  compiling {first - warm:.1f} s"
         )
 
     for name, plain in [("plain", True), ("default", False)]:
@@ -68,6 +72,7 @@ def panel(count: int, length: int) -> None:
         report(name, count, compare)
         report(f"{name}, uneven times", 1000, partial(compare, times=uneven))
         report(f"{name}, with intervals", 1000, lambda x, run=compare: run(x).estimates())
+    report("default, with a season", 1000, lambda x: jdiff.compare(x + season))
 
 
 def length(longest: int) -> None:
@@ -77,7 +82,7 @@ def length(longest: int) -> None:
         series = lfilter([1], [1, -0.93], rng.normal(size=size))
         cells = []
         for name, plain in [("plain", True), ("default", False)]:
-            # A constant series of the same length compiles the same program, and ends at once.
+            # A constant series of the same length compiles the same program.
             jdiff.compare(np.zeros((1, size)), plain=plain)
             taken = seconds(partial(jdiff.compare, series, plain=plain))
             cells.append(f"{name} {taken / size * 1e9:7.1f}")
@@ -112,11 +117,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["panel", "length", "command"])
     parser.add_argument("--series", type=int, default=20_000)
-    parser.add_argument("--points", type=int, help="200 for panel; up to 10 million for length")
+    parser.add_argument("--points", type=int, help="200 for panel; up to a million for length")
     options = parser.parse_args()
     if options.part == "panel":
         panel(options.series, options.points or 200)
     elif options.part == "length":
-        length(options.points or 10**7)
+        length(options.points or 10**6)
     else:
         command()

@@ -1,6 +1,5 @@
 """Running `weigh` over a panel in chunks of a few fixed shapes, so that little is compiled."""
 
-import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ from jdiff.diffusion.comparison.evidence import Evidence, weigh
 from jdiff.diffusion.comparison.panel import Panel, Sheet
 from jdiff.diffusion.comparison.series import BLOCK, GROUP, Observations
 from jdiff.runtime.precision import in_float64
-from jdiff.runtime.programs import IN_ORDER, ONE_THREAD, WIDE_VECTORS, program
+from jdiff.runtime.programs import IN_ORDER, ONE_THREAD, QUICK_COMPILE, WIDE_VECTORS, program
 from jdiff.runtime.threads import map_on_threads
 
 # Blocks of padding are skipped, so one generous size can serve every ordinary file.
@@ -48,7 +47,6 @@ def padded(sheet: Sheet, rows: np.ndarray, size: int, height: int) -> Observatio
     return jax.tree.map(fill, data)
 
 
-@functools.partial(program, static_argnames=("detailed", "vectorised"), compiler_options=_OPTIONS)
 def _weigh_rows(
     data: Observations,
     assumptions: Assumptions,
@@ -70,6 +68,13 @@ def _weigh_rows(
     shapes = one.eval_shape(row(used))
     blank = jax.tree.map(lambda x: jnp.zeros((len(data.count), *x.shape), x.dtype), shapes)
     return jax.lax.fori_loop(0, used, store, blank)
+
+
+# A program for a few series compiles far longer than it runs.
+_FOR_MANY, _FOR_FEW = (
+    program(_weigh_rows, ("detailed", "vectorised"), _OPTIONS | more)
+    for more in ({}, QUICK_COMPILE)
+)
 
 
 class _Chunk(NamedTuple):
@@ -127,7 +132,8 @@ def weigh_panel(
         detailed = not is_cut or keep is not without_details
         vectorised = is_cut and assumptions.plain and bool(sheet.regular[rows[0]])
         data, members = padded(sheet, rows, size, height), sheet.members[rows]
-        found = _weigh_rows(data, assumptions, len(rows), detailed=detailed, vectorised=vectorised)
+        weigh_rows = _FOR_MANY if is_cut or size > SMALL else _FOR_FEW
+        found = weigh_rows(data, assumptions, len(rows), detailed=detailed, vectorised=vectorised)
         return members, keep(jax.tree.map(lambda x: np.asarray(x)[: len(rows)], found))
 
     return join(map_on_threads(run, _chunks(panel, least_count, assumptions.plain)))

@@ -24,8 +24,8 @@ EVENTS = ("none", "shift", "slope_change", "large_shock", "far_start")
 # of a one-step prediction, or for a far start the stationary variance.
 VARIANCES = {
     "none": (0.0,) * 4,
-    "shift": (4.0, 25.0, 100.0, 1e4),
-    "large_shock": (4.0, 25.0, 100.0, 1e4),
+    "shift": (3.0, 10.0, 100.0, 1e4),
+    "large_shock": (3.0, 10.0, 100.0, 1e4),
     "slope_change": (0.002, 0.04, 0.3, 10.0),
     "far_start": tuple(width**2 - 1 for width in (3.0, 10.0, 30.0, 300.0)),
 }

@@ -266,8 +266,10 @@ def _plan(plain: bool, training: str | None, one_rate: bool) -> Plan:
         else own
         for own, (index, number, to) in enumerate(rows)
     ]
-    fine, tolerance = ((1, 64), 2e-5) if plain else ((10, 20), 0.25)
-    rule = Rule(nodes, family_of, total, may_trail, np.array(twins), fine, tolerance)
+    fine, tolerance = ((1, 64), 2e-5) if plain else ((10, 20), 0.3)
+    rule = Rule(
+        nodes, family_of, total, may_trail, np.array(twins), fine, tolerance, is_quick=plain
+    )
     return Plan(families, cases, training, case, rule)
 
 

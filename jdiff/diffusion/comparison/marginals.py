@@ -17,7 +17,7 @@ from numpy.polynomial import legendre
 
 from jdiff.diffusion.comparison.whitening import Sums
 from jdiff.diffusion.likelihood import LOG_2PI, Normal, Quadratic
-from jdiff.runtime.elementary import log_of_positive
+from jdiff.runtime.elementary import log_of_positive, stage
 
 
 class Known(NamedTuple):
@@ -50,14 +50,13 @@ class Marginal(NamedTuple):
 
     def log_mean(self) -> Array:
         """Over the first axis, which is short. Written out, it compiles to vector code."""
-        exponents, volumes = map(jnp.unstack, jnp.broadcast_arrays(*self))
-        if len(exponents) == 1:
-            return exponents[0] - 0.5 * log_of_positive(volumes[0])
-        highest = jax.lax.stop_gradient(functools.reduce(jnp.maximum, exponents))
-        terms = (
-            jnp.exp(x - highest) / jnp.sqrt(v) for x, v in zip(exponents, volumes, strict=True)
-        )
-        return highest + log_of_positive(sum(terms, 0 * highest) / len(exponents))
+        exponent, volume = jnp.broadcast_arrays(*self)
+        if len(exponent) == 1:
+            return exponent[0] - 0.5 * log_of_positive(volume[0])
+        exponent = stage(exponent)
+        highest = jax.lax.stop_gradient(functools.reduce(jnp.maximum, jnp.unstack(exponent)))
+        terms = jnp.unstack(stage(jnp.exp(exponent - highest) / jnp.sqrt(volume)))
+        return highest + log_of_positive(stage(functools.reduce(jnp.add, terms) / len(terms)))
 
 
 def without_level(sums: Sums, known: Known) -> Sums:

@@ -20,10 +20,11 @@ from jax.scipy.special import logsumexp
 from jaxtyping import Array, Bool, Float
 from numpy.polynomial import chebyshev, legendre
 
-from jdiff.runtime.elementary import stored
+from jdiff.runtime.elementary import stage, stored
 from jdiff.runtime.loops import bounded_while
 
 _MOST_ROUNDS = 24
+_MOST_WRITTEN_OUT = 24  # terms of a sum or a maximum
 _USEFUL_SHRINKAGE = 0.85
 _MARGIN = 5.0  # a box holds all that is within this many log units of the tolerance
 _SPILL = 3.0  # a box is widened if its edge comes within this many log units of its peak
@@ -54,6 +55,7 @@ class Rule:
     )  # itself, or an integral that it may outdo by a spike between two columns
     fine: tuple[int, int]
     tolerance: float
+    is_quick: bool = False  # one round mostly does, so it is worth compiling apart from the loop
 
     @functools.cached_property
     def places(self) -> tuple[np.ndarray, np.ndarray]:
@@ -103,47 +105,74 @@ class Integrand(NamedTuple):
 class Integrals(NamedTuple):
     log_value: Float[Array, " integral"]
     error: Float[Array, " integral"]  # an estimate, mostly on the high side
-    slack: Float[Array, " integral"]  # how much higher an unseen peak could make it
     box: Boxes  # where `table` was evaluated
-    window: Boxes  # where the mass is
     table: Float[Array, "row column integral"]
+
+
+class _Estimate(NamedTuple):
+    """Integrals, with what is needed to improve them."""
+
+    found: Integrals
+    misfit: Float[Array, " integral"]  # the interpolant's part of the error
+    slack: Float[
+        Array, " integral"
+    ]  # how much higher an unseen peak could make it; inf for a spike
+    profiles: tuple[Array, Array]  # the highest log integrand in each fine row, and column
+    spills: Bool[Array, "2 2 integral"]  # at which edges of the box the mass goes on
 
 
 def integrate(rule: Rule, integrand: Integrand, arguments: Any, log_weights: Array) -> Integrals:
     """`log_weights`, with which the integrals enter their totals, only steer the effort."""
+    family, unit = rule.places
     families = rule.family == np.arange(len(rule.nodes))[:, None]
-    members = rule.total == np.arange(rule.total.max() + 1)[:, None]
 
-    def refine(inputs: Any, state: tuple[Integrals, Array]) -> tuple[Integrals, Array]:
-        (arguments, log_weights), (found, urgency) = inputs, state
-        boxes, needed = _next_boxes(found, jnp.where(families, urgency, 0))
-        family, unit = rule.places
+    def evaluate(arguments: Any, boxes: Any, needed: Any) -> _Estimate:
         places = boxes[:, 0, family] + unit * (boxes[:, 1] - boxes[:, 0])[:, family]
-        table = integrand.log_likelihood(arguments, places, needed[family])
-        box = boxes[..., rule.family]
-        new = _sum(rule, table, log_density(rule, integrand, arguments, table, box), box)
-        holds = ((box[:, 0] <= found.window[:, 0]) & (found.window[:, 1] <= box[:, 1])).all(axis=0)
-        better = needed[rule.family] & holds & ((_area(box) < _area(found.box)) | _spills(found))
-        found = jax.tree.map(lambda new, old: jnp.where(better, new, old), new, found)
+        table, box = (
+            integrand.log_likelihood(arguments, places, needed[family]),
+            boxes[..., rule.family],
+        )
+        return _sum(rule, table, log_density(rule, integrand, arguments, table, box), box)
 
-        weighted = jax.lax.stop_gradient(found.log_value + log_weights)
-        at_least = logsumexp(jnp.where(members, weighted - found.error, -1e300), axis=1)[rule.total]
-        best = jnp.where(rule.may_trail, at_least, -jnp.inf).max()
-        behind = jnp.maximum(best - at_least - _TRAILING, 0) * rule.may_trail
-        share = jnp.exp(jnp.minimum(weighted + found.slack - at_least, 0))
-        excess = found.error * share / (rule.tolerance + _TRAILING_SHARE * behind)
-        shrinks = _area(found.window) < _USEFUL_SHRINKAGE * _area(found.box)
-        # Among those that need another round, the largest goes first.
-        rank = 1 + 1 / (1 + jnp.maximum(at_least + found.error - weighted, 0))
-        return found, jnp.where((excess > 1) & (shrinks | _spills(found)), rank, 0)
+    def refine(inputs: Any, state: tuple[_Estimate, Array]) -> tuple[_Estimate, Array]:
+        (arguments, log_weights), (old, urgency) = inputs, state
+        window, before, spills = (
+            _window(rule, old),
+            _area(old.found.box),
+            old.spills.any(axis=(0, 1)),
+        )
+        can_move = spills | (_area(window) < _USEFUL_SHRINKAGE * before)
+        boxes, needed = _next_boxes(window, before, jnp.where(families & can_move, urgency, 0))
+        new = jax.lax.cond(needed.any(), evaluate, lambda *_: old, arguments, boxes, needed)
+        box = new.found.box
+        holds = ((box[:, 0] <= window[:, 0]) & (window[:, 1] <= box[:, 1])).all(axis=0)
+        better = needed[rule.family] & holds & (spills | (_area(box) < before))
+        new = jax.tree.map(lambda new, old: jnp.where(better, new, old), new, old)
+        return new, _urgency(rule, new, log_weights) * (better | can_move)
 
-    zero = jnp.zeros(rule.family.size)
-    whole = jnp.array([[zero, zero + 1]] * 2)
-    nothing = Integrals(zero, zero, zero, 2 * whole, whole, jnp.zeros(rule.node_index.shape))
+    whole = jnp.asarray(np.tile([[0.0], [1.0]], (2, 1, len(rule.nodes))))
     inputs = arguments, jax.lax.stop_gradient(log_weights)
-    return bounded_while(
-        lambda now: now[1].any(), refine, inputs, (nothing, zero + 1), _MOST_ROUNDS
-    )[0]
+    if rule.is_quick:
+        first = evaluate(arguments, whole, np.ones(len(rule.nodes), bool))
+        state = first, _urgency(rule, first, inputs[1])
+    else:
+        zero = jnp.zeros(rule.family.size)
+        nothing = Integrals(zero, zero, 2 * whole[..., rule.family], 0.0 * rule.node_index)
+        flat = jnp.stack([zero] * rule.fine[0]), jnp.stack([zero] * rule.fine[1])
+        state = _Estimate(nothing, zero, zero, flat, nothing.box < 0), zero + 1
+    return bounded_while(lambda now: now[1].any(), refine, inputs, state, _MOST_ROUNDS)[0].found
+
+
+def _urgency(rule: Rule, now: _Estimate, log_weights: Array) -> Array:
+    """0 for an integral that is accurate enough. Of the others, the largest is the most urgent."""
+    members = rule.total == np.arange(rule.total.max() + 1)[:, None]
+    weighted, error = jax.lax.stop_gradient(now.found.log_value + log_weights), now.found.error
+    at_least = logsumexp(jnp.where(members, weighted - error, -1e300), axis=1)[rule.total]
+    best = jnp.where(rule.may_trail, at_least, -jnp.inf).max()
+    behind = jnp.maximum(best - at_least - _TRAILING, 0) * rule.may_trail
+    share = jnp.exp(jnp.minimum(weighted + now.slack - at_least, 0))
+    is_rough = error * share > rule.tolerance + _TRAILING_SHARE * behind
+    return is_rough / (1 + jnp.maximum(at_least + error - weighted, 0))
 
 
 def log_density(
@@ -160,7 +189,7 @@ def log_density(
 
 
 def _along(matrix: Any, table: Array, axis: int) -> Array:
-    if matrix.shape[1] > 16:
+    if matrix.shape[1] > _MOST_WRITTEN_OUT:
         return jnp.einsum("fci,rci->rfi", matrix, table)
     if axis:
         return sum(matrix[:, k] * table[:, k, None] for k in range(matrix.shape[1]))  # type: ignore[return-value]
@@ -169,6 +198,8 @@ def _along(matrix: Any, table: Array, axis: int) -> Array:
 
 def _highest(values: Array, axis: int) -> Array:
     """`max`, written out so that it compiles to vector code."""
+    if values.shape[axis] > _MOST_WRITTEN_OUT:
+        return values.max(axis=axis)
     return functools.reduce(jnp.maximum, jnp.unstack(values, axis=axis))
 
 
@@ -176,73 +207,68 @@ def _area(boxes: Boxes) -> Array:
     return (boxes[0, 1] - boxes[0, 0]) * (boxes[1, 1] - boxes[1, 0])
 
 
-def _spills(found: Integrals) -> Array:
-    outside = (found.window[:, 0] < found.box[:, 0]) | (found.window[:, 1] > found.box[:, 1])
-    return outside.any(axis=0)
-
-
-def _next_boxes(found: Integrals, urgency: Float[Array, "family integral"]) -> tuple[Boxes, Array]:
+def _next_boxes(
+    window: Boxes, area: Array, urgency: Float[Array, "family integral"]
+) -> tuple[Array, Bool[Array, " family"]]:
     """For each family, a box around all that need a round, or failing that around the first."""
     pending, first = urgency > 0, urgency.argmax(axis=1)
-    low = jnp.where(pending, found.window[:, 0, None], 1).min(axis=-1)
-    hull = jnp.stack([low, jnp.where(pending, found.window[:, 1, None], 0).max(axis=-1)], axis=1)
-    own = found.window[..., first]
-    gains = _area(hull) ** 2 < _area(found.box)[first] * _area(own)
-    needed: Bool[Array, " family"] = pending.any(axis=1)
+    low = jnp.where(pending, window[:, 0, None], 1).min(axis=-1)
+    hull = jnp.stack([low, jnp.where(pending, window[:, 1, None], 0).max(axis=-1)], axis=1)
+    own, needed = window[..., first], pending.any(axis=1)
+    gains = _area(hull) ** 2 < area[first] * _area(own)
     return jnp.where(gains & needed, hull, own), needed
 
 
-def _sum(rule: Rule, table: Array, values: Array, box: Boxes) -> Integrals:
+def _sum(rule: Rule, table: Array, values: Array, box: Boxes) -> _Estimate:
     fixed = jax.lax.stop_gradient(values)
-    profiles = stored((_highest(fixed, 1), _highest(fixed, 0)), box[0, 0, 0] >= 0)
+    profiles = stage((_highest(fixed, 1), _highest(fixed, 0)))
     highest = profiles[0].max(axis=0)
-    total = (jnp.exp(values - highest) * rule.cells).sum(axis=(0, 1))
+    by_column = functools.reduce(
+        jnp.add, jnp.unstack(stage(jnp.exp(values - highest) * rule.cells))
+    )
+    log_value = highest + jnp.log(by_column.sum(axis=0) * _area(box))
 
     table = jax.lax.stop_gradient(table)
-    top = table.max(axis=(0, 1))
+    peaks = _highest(table, 0), _highest(table, 1)
+    top = peaks[1].max(axis=0)
     is_pointed = top - top[rule.plain_twin] > _POINTED_GAIN
-    by_axis, coarse, unseen = [], 0 * top, 0 * top
-    for axis, profile in enumerate(profiles):
-        tails = jnp.abs(_along(rule.matrices(axis)[1], table, axis)).max(axis)
-        near_mass = tails * jnp.exp(jnp.minimum(table.max(axis) + tails - top, 0))
-        by_axis.append(
-            near_mass.max(axis=0) * jnp.where(is_pointed & (axis == 1), _POINTED_ERROR, 1)
-        )
-        if len(profile) > 1:
-            # A normal peak whose log has the second difference c rises up to c/8 between two
-            # points, and the sum over it errs by 2·exp(−2π²/c). Allow for four times that.
-            near = jnp.clip(profile.argmax(axis=0), 1, len(profile) - 2) + np.arange(-1, 2)[:, None]
-            three = jnp.take_along_axis(profile, near, axis=0)
-            bend = jnp.abs(three[0] - 2 * three[1] + three[2]) + 1e-9
-            coarse, unseen = coarse + 8 * jnp.exp(-2 * np.pi**2 / bend), unseen + bend / 8
-    error, is_spike = by_axis[0] + by_axis[1], is_pointed & (by_axis[1] > 1)
+    misfits, coarse, unseen = [0 * top] * 2, 0 * top, 0 * top
+    for axis in np.flatnonzero(np.array(rule.fine) > 1).tolist():
+        tails = _highest(jnp.abs(_along(rule.matrices(axis)[1], table, axis)), axis)
+        misfits[axis] = (tails * jnp.exp(jnp.minimum(peaks[axis] + tails - top, 0))).max(axis=0)
+        # A normal peak whose log has the second difference c rises up to c/8 between two points,
+        # and the sum over it errs by 2·exp(−2π²/c). Allow for four times that.
+        before, inner, after = profiles[axis][:-2], profiles[axis][1:-1], profiles[axis][2:]
+        is_top = jnp.maximum(jnp.maximum(before, after), inner) >= highest
+        bend = jnp.where(is_top, jnp.abs(before - 2 * inner + after), 0).max(axis=0) + 1e-9
+        coarse, unseen = coarse + 8 * jnp.exp(-2 * np.pi**2 / bend), unseen + bend / 8
+    along = misfits[1] * jnp.where(is_pointed, _POINTED_ERROR, 1)
+    misfit = misfits[0] + along
 
-    window, is_cut_off = _window(rule, profiles, box, error, is_spike)
-    slack = jnp.where(is_spike, jnp.inf, error + unseen)
-    log_value = highest + jnp.log(total * _area(box))
-    return Integrals(log_value, error + coarse + is_cut_off, slack, box, window, table)
+    edges = jnp.array([[profile[0], profile[-1]] for profile in profiles])
+    spills = (edges > highest - _SPILL + 2 * misfit) & (box > 0) & (box < 1)
+    found = Integrals(log_value, misfit + coarse + spills.any(axis=(0, 1)), box, table)
+    slack = jnp.where(is_pointed & (along > 1), jnp.inf, misfit + unseen)
+    return _Estimate(found, misfit, slack, profiles, spills)
 
 
-def _window(rule: Rule, profiles: Any, box: Boxes, error: Array, is_spike: Array) -> Any:
-    """Where the mass is, and whether some of it lies outside the box."""
+def _window(rule: Rule, now: _Estimate) -> Boxes:
+    """Where the mass is."""
     # A box's own steep outskirts can keep its error high. Then allow less for that error, and at
     # last settle for the part of the box around the peak.
-    depth, highest = _MARGIN - np.log(rule.tolerance), profiles[0].max(axis=0)
-    floors = highest - jnp.stack([depth + 2 * error, depth - 2 + 0 * error, 0 * error + 1e-6])
-    room = np.array([[0], [0], [_AROUND_THE_PEAK]])
-    sides, is_cut_off = [], False
-    for axis, profile in enumerate(profiles):
+    box, misfit, depth = now.found.box, now.misfit, _MARGIN - np.log(rule.tolerance)
+    drops = jnp.stack([depth + 2 * misfit, depth - 2 + 0 * misfit, 1e-6 + 0 * misfit])
+    floors, room = now.profiles[0].max(axis=0) - drops, np.array([[0], [0], [_AROUND_THE_PEAK]])
+    sides = []
+    for axis, profile in enumerate(now.profiles):
         points = np.concatenate([[0], rule.grid(axis)[0], [1]])[:, None]
         held = profile >= floors[:, None]
         low, high = jnp.where(held, points[:-2], 1).min(1), jnp.where(held, points[2:], 0).max(1)
         ends = jnp.clip(jnp.stack([low - room, high + room], axis=1), 0, 1)
         # Until a spike is resolved, nobody knows in which rows it is highest.
-        ends = jnp.where(is_spike & (axis == 0), np.array([[0.0], [1.0]]), ends)
-        spills = (profile[np.array([0, -1])] > highest - _SPILL + 2 * error) & (box[axis] % 1 > 0)
-        ends = jnp.where(spills, np.array([[-0.5], [1.5]]), ends)
+        ends = jnp.where(jnp.isinf(now.slack) & (axis == 0), np.array([[0.0], [1.0]]), ends)
+        ends = jnp.where(now.spills[axis], np.array([[-0.5], [1.5]]), ends)
         sides.append(jnp.clip(box[axis, 0] * (1 - ends) + box[axis, 1] * ends, 0, 1))
-        is_cut_off |= spills.any(axis=0)
     cautious, bold, forced = jnp.stack(sides, axis=1)
-    enough = _USEFUL_SHRINKAGE * _area(box)
-    window = jnp.where((_area(bold) < enough) | (error < 2), bold, forced)
-    return jnp.where((_area(cautious) < _area(box) / 2) | is_cut_off, cautious, window), is_cut_off
+    window = jnp.where((_area(bold) < _USEFUL_SHRINKAGE * _area(box)) | (misfit < 2), bold, forced)
+    return jnp.where((_area(cautious) < _area(box) / 2) | now.spills.any((0, 1)), cautious, window)

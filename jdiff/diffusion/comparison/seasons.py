@@ -186,7 +186,7 @@ def _autoregression(
 def _fit(
     series: Standardised, period: Array, step: Any, is_given: Any
 ) -> tuple[Array, Array, Array]:
-    """By Cochrane and Orcutt's iteration: the season, its coefficients, and their net log likelihood."""
+    """The season, its coefficients and their net log likelihood, after Cochrane and Orcutt."""
     count = series.count
     allowed = (2 * _HARMONIC * step <= 1.001 * period) & (
         _DEGREE * _CYCLES_A_DEGREE * period <= count + step

@@ -163,13 +163,16 @@ def robust_moments(x: Array, used: Array, clip: Any) -> tuple[Array, Array]:
     It starts from the geometric mean size of the values that are not 0, so a series that seldom
     moves is measured by its moves.
     """
-    mean, count = jnp.zeros(()), used.sum()
     size = used * jnp.abs(x)
     moves = size > _NO_MOVE
+    count, moving = used.sum(), jnp.maximum(moves.sum(), 1)
     logs = log_of_positive(jnp.where(moves, size, 1))
-    sd = 2 * jnp.exp(logs.sum() / jnp.maximum(moves.sum(), 1))
-    for _ in range(3):
+    sd = 2 * jnp.exp(logs.sum() / moving)
+
+    def improve(_: int, moments: tuple[Array, Array]) -> tuple[Array, Array]:
+        mean, sd = moments
         clipped = used * jnp.clip(x - mean, -clip * sd, clip * sd)
-        mean += clipped.sum() / count
-        sd = jnp.sqrt((clipped**2).sum() / jnp.maximum(moves.sum(), 1) + _NO_MOVE**2)
-    return mean, sd
+        variance = (clipped**2).sum() / moving + _NO_MOVE**2
+        return mean + clipped.sum() / count, jnp.sqrt(variance)
+
+    return jax.lax.fori_loop(0, 3, improve, (jnp.zeros(()), sd))

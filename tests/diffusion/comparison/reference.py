@@ -5,7 +5,7 @@ from numpy.polynomial.legendre import leggauss
 from scipy.linalg import solve_discrete_lyapunov, toeplitz
 from scipy.special import gammaln, logsumexp
 
-SHIFT, SLOPE, FAR = (4, 25, 100, 1e4), (0.002, 0.04, 0.3, 10), (3, 10, 30, 300)
+SHIFT, SLOPE, FAR = (3, 10, 100, 1e4), (0.002, 0.04, 0.3, 10), (3, 10, 30, 300)
 
 
 def autocovariance(first, second, size):
