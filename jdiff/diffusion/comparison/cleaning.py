@@ -12,7 +12,7 @@ from jdiff.diffusion.comparison.seasons import Season, find_season
 from jdiff.diffusion.comparison.series import Observations, Standardised
 from jdiff.diffusion.comparison.wild import wild_part
 
-MOST_SEASONS, MOST_NAMED_WILD = 2, 5
+MOST_SEASONS, MOST_NAMED_WILD = 3, 5
 # Before the seasons are known only rare spikes are wild, since a season may be a spike.
 _CLIPS = np.array([6.0] * MOST_SEASONS + [3.0])
 

@@ -184,8 +184,8 @@ def _cycle(at: Place) -> dict[str, Any]:
     return {"noise": 1.0, "shocks": 0.0, "damping": at.rho, "frequency": frequency}
 
 
-def _walk_and_cycle(at: Place) -> dict[str, Any]:
-    noise = jnp.sqrt(_between(0.2, 10.0, at.column))
+def _added_cycle(at: Place) -> dict[str, Any]:
+    noise = jnp.where(at.alpha > 0, 1.0, jnp.sqrt(_between(0.2, 10.0, at.column)))
     return {"noise": noise, "damping": 0.88, "frequency": _between(0.15, 2.0, at.row)}
 
 
@@ -199,15 +199,16 @@ FAMILIES = (
     *(Family("volatility", "walk", (1, 1), _volatility(spell)) for spell in _SPELLS),
     Family("noise", "walk", (7, 1), _noise),
     Family("correlated_noise", "walk", (4, 4), _correlated_noise),
-    Family("cycle", "walk", (3, 3), _walk_and_cycle),
-    Family("momentum", "wandering", (4, 5), _wandering(_momentum)),
-    Family("noise", "wandering", (4, 5), _wandering(_noise)),
+    Family("cycle", "walk", (5, 3), _added_cycle),
+    Family("momentum", "wandering", (4, 6), _wandering(_momentum)),
+    Family("noise", "wandering", (5, 5), _wandering(_noise)),
     Family("none", "reverting", (1, 10), _clean),
+    Family("noise", "reverting", (7, 10), _noise),
     Family("momentum", "reverting", (5, 10), _momentum),
     *(Family("volatility", "reverting", (1, 10), _volatility(spell)) for spell in _SPELLS),
-    Family("noise", "reverting", (7, 10), _noise),
     Family("correlated_noise", "reverting", (4, 10), _correlated_noise),
     Family("cycle", "reverting", (5, 10), _cycle),
+    Family("cycle", "reverting", (4, 10), _added_cycle),
 )
 PLAIN_FAMILIES = (FAMILIES[0], Family("none", "reverting", (1, 32), _clean))
 

@@ -1,5 +1,6 @@
 """What the default comparison found in one series, as plain data and in words."""
 
+import itertools
 import math
 from typing import Any
 
@@ -15,6 +16,8 @@ from jdiff.timeaxis import describe_duration, describe_time
 
 REPORTED = 0.5  # the probability above which a finding is stated
 _PATTERN_SCORE = 3.5  # chance alone gives this to about one series in 4,000
+_SAME_PERIOD = 0.02
+_SLIGHT = 0.1  # a correlation that needs no name
 DOUBTS = (
     "",
     "the best model leaves a pattern in the series that could decide the verdict",
@@ -70,6 +73,10 @@ def as_data(evidence: Evidence, time_of: Any, median_step: float) -> dict[str, A
         "wild_count": int(cleaning.wild_count),
         "wild_values": [{"time": time_of(at), "size": size} for at, size in sorted(wild) if size],
     }
+    # What one fit left of a season, the next may have taken.
+    periods = np.log([season["period"] for season in found["seasons"]])
+    is_new = ~np.tril(np.abs(periods - periods[:, None]) < _SAME_PERIOD, -1).any(axis=1)
+    found["seasons"] = list(itertools.compress(found["seasons"], is_new))
     for index, name in list(enumerate(EVENTS))[1:]:
         found[name] = {"probability": float(event_probability[index])}
         if best.event == index and event_probability[index] > REPORTED:
@@ -115,15 +122,19 @@ def marks(found: dict[str, Any]) -> list[tuple[Any, str]]:
     return said
 
 
-def clause(found: dict[str, Any]) -> str:
+def clause(found: dict[str, Any], unit: str | None) -> str:
     """What to add to a verdict that names one model."""
-    if "time" in (shift := found.get("shift", {})):
-        return f", which {_moved(shift)}"
     if found and found["wandering_drift"]["probability"] > REPORTED:
         return ", whose slope wanders"
+    if "time" in (shift := found.get("shift", {})):
+        return f", which {_moved(shift)}"
     if "time" in (turn := found.get("slope_change", {})):
-        return f", whose slope {_moved(turn)}"
+        return f", whose slope {_moved(turn, _per(unit))}"
     return ""
+
+
+def _per(unit: str | None) -> str:
+    return f" per {unit.removesuffix('s') if unit else 'time unit'}"
 
 
 def _moved(event: dict[str, Any], per: str = "") -> str:
@@ -141,8 +152,7 @@ def sentences(found: dict[str, Any], blemishes: dict[str, float], unit: str | No
     if "time" in (shift := found["shift"]):
         said.append((f"The level {_moved(shift)}", shift))
     if "time" in (turn := found["slope_change"]):
-        one = unit.removesuffix("s") if unit else "time unit"
-        said.append((f"The slope {_moved(turn, f' per {one}')}", turn))
+        said.append((f"The slope {_moved(turn, _per(unit))}", turn))
     if "time" in (shock := found["large_shock"]):
         said.append((f"In one large shock that then faded, the series {_moved(shock)}", shock))
     said.append(("The drift itself wanders, so the trend bends", found["wandering_drift"]))
@@ -164,6 +174,7 @@ def sentences(found: dict[str, Any], blemishes: dict[str, float], unit: str | No
     words = _BLEMISH_WORDS[blemish]
     if (correlation := found["momentum"].get("correlation")) is not None:
         words = words if correlation > 0 else "a rebound (each change is partly undone by the next)"
+        words = words if abs(correlation) > _SLIGHT else "little or no momentum"
         words += f", with a correlation of about {correlation:.2f}"
     if "noise" in blemish and "sd" in found["noise"]:
         words += f", with an sd of about {about(found['noise']['sd'])}"

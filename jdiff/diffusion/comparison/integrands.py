@@ -36,7 +36,7 @@ BROWNIAN, DRIFT, MEAN_REVERTING, STATIONARY, TRAINED_BROWNIAN, TRAINED_DRIFT = T
 # pass for the start of a decay.
 FAR_START_REACH = 1 / 4
 _ROUNDED_BELOW = 0.75  # the share of steps that change the value
-_LANES = 80  # error models in one pass: few enough for the processor's first cache
+_LANES = 96  # error models in one pass: few enough for the processor's first cache
 
 
 class Problem(NamedTuple):
@@ -259,17 +259,17 @@ def _plan(plain: bool, training: str | None, one_rate: bool) -> Plan:
     )
     # Every factor against `brownian` rests on the walks with a trend, however far behind they are.
     may_trail = np.isin(total, [BROWNIAN, MEAN_REVERTING, STATIONARY]) & (not plain)
-    # A clean decay from a far start fits only within a few percent of its own half-life.
-    twins = [
-        rows.index((index, int(cases[number].drifts), to))
-        if cases[number].event == "far_start"
-        else own
-        for own, (index, number, to) in enumerate(rows)
-    ]
+    # A clean decay from a far start fits only within a few percent of its own half-life, and a
+    # cycle only near its own frequency.
+    twins, axes = np.arange(len(rows)), np.ones(len(rows), int)
+    for own, (index, number, to) in enumerate(rows):
+        if families[index].blemish == "cycle":
+            clean = [each[:2] for each in families].index(("none", families[index].process))
+            twins[own], axes[own] = rows.index((clean, number, to)), 0
+        elif cases[number].event == "far_start":
+            twins[own] = rows.index((index, int(cases[number].drifts), to))
     fine, tolerance = ((1, 64), 2e-5) if plain else ((10, 20), 0.3)
-    rule = Rule(
-        nodes, family_of, total, may_trail, np.array(twins), fine, tolerance, is_quick=plain
-    )
+    rule = Rule(nodes, family_of, total, may_trail, twins, axes, fine, tolerance, is_quick=plain)
     return Plan(families, cases, training, case, rule)
 
 

@@ -50,9 +50,9 @@ class Rule:
     family: np.ndarray  # of each integral
     total: np.ndarray  # to which each adds
     may_trail: np.ndarray  # whether its total matters less when it is far behind
-    plain_twin: (
-        np.ndarray
-    )  # itself, or an integral that it may outdo by a spike between two columns
+    # An integral may outdo a plainer twin by a spike between two nodes. Most are their own twin.
+    plain_twin: np.ndarray
+    spike_axis: np.ndarray
     fine: tuple[int, int]
     tolerance: float
     is_quick: bool = False  # one round mostly does, so it is worth compiling apart from the loop
@@ -242,13 +242,13 @@ def _sum(rule: Rule, table: Array, values: Array, box: Boxes) -> _Estimate:
         is_top = jnp.maximum(jnp.maximum(before, after), inner) >= highest
         bend = jnp.where(is_top, jnp.abs(before - 2 * inner + after), 0).max(axis=0) + 1e-9
         coarse, unseen = coarse + 8 * jnp.exp(-2 * np.pi**2 / bend), unseen + bend / 8
-    along = misfits[1] * jnp.where(is_pointed, _POINTED_ERROR, 1)
-    misfit = misfits[0] + along
+    along = jnp.where(rule.spike_axis, misfits[1], misfits[0]) * _POINTED_ERROR * is_pointed
+    misfit = jnp.maximum(misfits[0] + misfits[1], along)
 
     edges = jnp.array([[profile[0], profile[-1]] for profile in profiles])
     spills = (edges > highest - _SPILL + 2 * misfit) & (box > 0) & (box < 1)
     found = Integrals(log_value, misfit + coarse + spills.any(axis=(0, 1)), box, table)
-    slack = jnp.where(is_pointed & (along > 1), jnp.inf, misfit + unseen)
+    slack = jnp.where(along > 1, jnp.inf, misfit + unseen)
     return _Estimate(found, misfit, slack, profiles, spills)
 
 
@@ -265,8 +265,10 @@ def _window(rule: Rule, now: _Estimate) -> Boxes:
         held = profile >= floors[:, None]
         low, high = jnp.where(held, points[:-2], 1).min(1), jnp.where(held, points[2:], 0).max(1)
         ends = jnp.clip(jnp.stack([low - room, high + room], axis=1), 0, 1)
-        # Until a spike is resolved, nobody knows in which rows it is highest.
-        ends = jnp.where(jnp.isinf(now.slack) & (axis == 0), np.array([[0.0], [1.0]]), ends)
+        # Until a spike is resolved, nobody knows where along the other axis it is highest.
+        ends = jnp.where(
+            jnp.isinf(now.slack) & (axis != rule.spike_axis), np.array([[0.0], [1.0]]), ends
+        )
         ends = jnp.where(now.spills[axis], np.array([[-0.5], [1.5]]), ends)
         sides.append(jnp.clip(box[axis, 0] * (1 - ends) + box[axis, 1] * ends, 0, 1))
     cautious, bold, forced = jnp.stack(sides, axis=1)

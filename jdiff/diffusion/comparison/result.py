@@ -160,7 +160,9 @@ class Comparison(Report):
         lines = [
             wording.no_answer(STATUSES[code])
             if code
-            else wording.verdict(dict(zip(models, row, strict=True)), findings.clause(found), doubt)
+            else wording.verdict(
+                dict(zip(models, row, strict=True)), findings.clause(found, self.unit), doubt
+            )
             for code, row, found, doubt in each
         ]
         return lines[0] if self._panel.is_single else lines

@@ -34,8 +34,9 @@ _FAMILIAR = (4, 5, 7, 12, 24, 48, 52, 365.25 / 7, 96, 144, 168, 288, 365, 365.25
 _NAMED = np.array([*_FAMILIAR, *(x for x in range(2, 61) if x not in _FAMILIAR)])
 _NAMED_PRIOR = np.where(np.isin(_NAMED, _FAMILIAR), 0.05, 0.003)
 _CALENDAR, _CALENDAR_PRIOR = np.array([1, 7, 365.25]) / 365.25, 0.5  # in years
-_MULTIPLES = np.array([1, 2, 3])  # the periodogram's highest line may be one of these harmonics
+_MULTIPLES = np.arange(1, 13)  # the periodogram's main line may be any of these harmonics
 _COMB, _TOOTH_COST = 12, 2.0  # harmonics in the search, and the log likelihood that each must add
+_BEYOND_DOUBT = 6.0  # the log Bayes factor of a line, once its search is paid for
 _BACKGROUND_BINS = 6  # on each side of a line
 _BACKGROUND_WORTH = 8  # so many independent ordinates would tell the background as well
 
@@ -133,17 +134,25 @@ def _search(series: Standardised, step: Any, year: Any) -> tuple[Array, Array, A
 
     is_peak = (log_power >= jnp.roll(log_power, 1)) & (log_power >= jnp.roll(log_power, -1))
     free = is_peak & (line >= (_LEAST_UNFAMILIAR_CYCLES - 0.25) * one_cycle) & (line < last)
-    top = jnp.clip(jnp.argmax(jnp.where(free, evidence, 0)), 2, last - 1)
+    # The evidence levels off, so of the lines that are beyond doubt the largest goes first.
+    log_size = log_power - 2 * log_of_positive(line + 1.0)
+    sure = free & (evidence > jnp.log(count) + _BEYOND_DOUBT)
+    largest = jnp.where(sure, log_size, -1e3)
+    top = jnp.clip(jnp.where(sure.any(), largest, free * evidence).argmax(), 2, last - 1)
     below, at, above = (log_power[top + k] for k in (-1, 0, 1))
     peak = top + jnp.clip((above - below) / (2 * jnp.maximum(2 * at - above - below, 1e-9)), -1, 1)
 
     periods = jnp.concatenate([_NAMED * step, _CALENDAR * year, _MULTIPLES * size * cell / peak])
     priors = jnp.concatenate([_NAMED_PRIOR, np.full(3, _CALENDAR_PRIOR), 0.1 / count / _MULTIPLES])
-    cycles = np.where(np.append(_NAMED_PRIOR, [1, 1, 1, 0, 0, 0]) > 0.01, _LEAST_CYCLES, 2.75)
+    cycles = np.where(
+        np.concatenate([_NAMED_PRIOR > 0.01, _CALENDAR > 0, _MULTIPLES < 0]), _LEAST_CYCLES, 2.75
+    )
     possible = (periods >= 1.999 * step) & (cycles * periods <= count + 1.001 * step)
     teeth = jnp.arange(1, _COMB + 1)[:, None] * size * cell / jnp.where(possible, periods, 1)
     teeth = jnp.floor(teeth + 0.4999).astype(int)
     gains = jnp.where(teeth <= last, jnp.take(evidence, teeth, mode="clip"), 0) - _TOOTH_COST
+    sizes = jnp.where(teeth <= last, jnp.take(log_size, teeth, mode="clip"), -1e3)
+    possible &= sizes.max(axis=0) > largest.max() - 1
     factors = jnp.where(possible, (np.tri(_COMB) @ gains).max(axis=0), -1e3)
     best = jnp.argmax(factors + jnp.log(priors))
     return periods[best], jnp.log(priors[best]), factors[best]

@@ -102,7 +102,8 @@ def error_models(alpha, n, size=6):
         noise, cycle = between(0.5, 30, u) ** 0.5, {"frequency": between(0.15, 2, u)}
         if alpha:
             yield 0.03125 * w, {"noise": noise, "damping": 0.7 * rho}
-            yield 0.02 * w, cycle | {"noise": 1, "shocks": 0, "damping": rho}
+            yield 0.01 * w, cycle | {"noise": 1, "shocks": 0, "damping": rho}
+            yield 0.01 * w, cycle | {"noise": 1, "damping": 0.88}
         for v, x in [] if alpha else unit_rule(size):
             yield 0.03125 * w * x, {"noise": noise, "damping": 0.4 + 0.4 * v}
             yield 0.02 * w * x, cycle | {"noise": between(0.2, 10, v) ** 0.5, "damping": 0.88}

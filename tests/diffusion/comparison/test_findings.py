@@ -72,6 +72,12 @@ def test_a_stochastic_cycle_is_reversion_and_no_season():
     assert np.mean(returns(result) > 0.9) >= 0.9
 
 
+def test_a_cycle_on_a_reverting_series_is_not_called_a_walk():
+    cycle = lfilter([1], [1, -2 * 0.88 * np.cos(0.57), 0.88**2], shocks(13, (20, 360)))
+    result = compare(cycle + lfilter([1], [1, -0.9], shocks(14, (20, 360))))
+    assert np.mean(returns(result) < 0.1) <= 0.05
+
+
 def test_two_seasons_and_a_given_period():
     hours = np.arange(1200)
     waves = 5 * np.sin(2 * np.pi * hours / 24) + 20 * np.sin(2 * np.pi * hours / 168)
@@ -85,7 +91,7 @@ def test_noise_a_bend_and_a_wandering_drift_are_named():
     noisy = compare(shocks(5).cumsum() + 4 * shocks(6)).findings["noise"]
     assert noisy["sd"] == pytest.approx(4, rel=0.15)
     bent = compare(shocks(5) + np.minimum(STEPS, 150))
-    assert "whose slope fell by about 1 around 15" in bent.verdict
+    assert "whose slope fell by about 1 per time unit around 15" in bent.verdict
     assert (
         "whose slope wanders"
         in compare(shocks(5).cumsum() + 0.1 * shocks(7).cumsum().cumsum()).verdict
