@@ -135,7 +135,7 @@ def simultaneous_log_fbf(
         if fraction is None:
             fraction = _own_fraction(model, likelihood, path, sigma, training_time)
         require_fraction(fraction, " Shorten training_time." if b is None else "")
-        factors.append(likelihood.log_marginal() - likelihood.log_marginal(fraction))
+        factors.append(likelihood.log_fractional_factor(fraction))
     return jnp.stack(jnp.broadcast_arrays(*factors), axis=-1)
 
 

@@ -71,6 +71,10 @@ class Quadratic(eqx.Module):
         volume = 0.5 * (LOG_2PI - jnp.log(b * self.information)) if self.has_theta else 0.0
         return jnp.where((b > 0) & (b <= 1), volume + b * self.peak, jnp.nan)
 
+    def log_fractional_factor(self, b: Any) -> Array:
+        """The fractional Bayes factor (3.2) against σB, with the training fraction `b`."""
+        return self.log_marginal() - self.log_marginal(b)
+
     def log_marginal_under(self, prior: Normal) -> Array:
         """log ∫ L(θ) N(θ; prior) dθ."""
         if not self.has_theta:

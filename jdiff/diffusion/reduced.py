@@ -50,12 +50,11 @@ class ReducedPath(NamedTuple):
 
     def log_marginal_common(self, model: str) -> Array:
         """The fractional marginal with b = τ/T."""
-        return self.likelihoods[model].log_marginal(self.training_time / self.duration)
+        return self.likelihoods[model].log_marginal(self._fraction(model, is_common=True))
 
     def log_marginal_specific(self, model: str) -> Array:
         """The fractional marginal with the model's own b = τ/(σ²A)."""
-        likelihood = self.likelihoods[model]
-        return likelihood.log_marginal(likelihood.fraction(self.training_time, self.sigma))
+        return self.likelihoods[model].log_marginal(self._fraction(model, is_common=False))
 
     def log_bayes_factors(
         self, methods: Sequence[str], pairs: Sequence[str], b: Any, prior: Normal
@@ -79,8 +78,11 @@ class ReducedPath(NamedTuple):
             return likelihood.log_marginal_under(prior)
         if method.startswith("intrinsic"):
             return likelihood.log_marginal()
-        if method == "fractional" and b is not None:
-            return likelihood.log_marginal() - likelihood.log_marginal(b)
-        if method == "fractional_common":
-            return likelihood.log_marginal() - self.log_marginal_common(model)
-        return likelihood.log_marginal() - self.log_marginal_specific(model)
+        if method != "fractional" or b is None:
+            b = self._fraction(model, is_common=method == "fractional_common")
+        return likelihood.log_fractional_factor(b)
+
+    def _fraction(self, model: str, is_common: bool) -> Array:
+        if is_common:
+            return self.training_time / self.duration
+        return self.likelihoods[model].fraction(self.training_time, self.sigma)

@@ -20,8 +20,8 @@ from jdiff.statespace import kalman
 from jdiff.statespace.decay import reversion
 
 BLEMISHES = ("none", "momentum", "volatility", "noise", "correlated_noise", "cycle")
-EARLY_EXCESS = 2.5  # the first shock's sd is (1 + this)² times that of those long after the spell
-_SPELLS = (0.1, 1.0)  # as shares of the series
+EARLY_EXCESS = 1.5  # the first shock's sd is (1 + this)² times that of those long after the spell
+_SPELLS = (0.1, 0.5)  # as shares of the series
 _MIDDLES = (np.arange(16)[:, None] + 0.5) / 16
 
 
@@ -98,7 +98,7 @@ class ErrorModel(NamedTuple):
         """The shocks' sd at a share of the way through. Their mean precision is 1."""
 
         def size(share: Any) -> Array:
-            return (1 + EARLY_EXCESS / (1 + self.calming * share) ** 2) ** 2
+            return (1 + EARLY_EXCESS / (1 + (self.calming * share) ** 3)) ** 2
 
         return size(share) * jnp.sqrt((size(_MIDDLES) ** -2).mean(axis=0))
 
@@ -157,8 +157,12 @@ def _clean(at: Place) -> dict[str, Any]:
 
 
 def _momentum(at: Place) -> dict[str, Any]:
-    """The data cannot say which of two roots is ρ, so let it be the larger."""
-    return {"momentum": -0.5 + (0.5 + 0.95 * at.rho) * at.row}
+    """The data cannot say which of two roots is ρ, so let it be the larger.
+
+    Strong momentum gets more of the prior than a rebound does, since it can pass for a trend.
+    """
+    most = 0.95 * at.rho
+    return {"momentum": most - (most + 0.5) * (1 - at.row) * (1 - 0.6 * at.row)}
 
 
 def _volatility(spell: float) -> Callable[[Place], dict[str, Any]]:

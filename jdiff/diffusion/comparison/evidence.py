@@ -101,12 +101,10 @@ def weigh(data: Observations, assumptions: Assumptions, *, detailed: bool = Fals
     return _weigh(data, assumptions, detailed)
 
 
-def spell_out(
-    data: Observations, assumptions: Assumptions, evidence: Evidence | None = None
-) -> Assumptions:
+def spell_out(data: Observations, assumptions: Assumptions) -> Assumptions:
     """The same assumptions, with every default that applies to `data` filled in.
 
-    That makes each of them a leaf, in which `weigh` can be differentiated. `evidence` is not used.
+    That makes each of them a leaf, in which `weigh` can be differentiated.
     """
     changes: dict[str, Any] = {}
     if assumptions.alpha is None:

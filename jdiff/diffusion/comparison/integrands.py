@@ -172,7 +172,7 @@ class Plan:
         column = np.array([case.column for case in self.cases])
         return marginals.fit(free, problem.known, column, variances)
 
-    def _log_likelihood(self, problem: Problem, places: Array, needed: Array) -> Array:
+    def _log_likelihood(self, problem: Problem, places: Array, needed: Any) -> Array:
         family = self.rule.places[0]
         walks = int(sum(self.families[index].process != "reverting" for index in family))
         model = self.error_models(problem, family, places)
@@ -206,7 +206,11 @@ class Plan:
         event, drifts, process = (self.each(field) for field in ("event", "drifts", "process"))
         reverts, wanders = process == "reverting", process == "wandering"
         blemish = np.array([BLEMISHES.index(name) for name in self.each("blemish")])
-        by_blemish = _blemish_weights(data, given)
+        # No diffusion repeats a value. A series that often does was rounded: that is noise, and a
+        # move that is soon undone is no shock that fades.
+        moving = (data.values[1:] != data.values[:-1]).sum() / data.count
+        exact = jnp.minimum(moving / _ROUNDED_BELOW, 1) ** 2
+        by_blemish = _blemish_weights(given, exact)
         noisy = (
             by_blemish[BLEMISHES.index("noise")] + by_blemish[BLEMISHES.index("correlated_noise")]
         )
@@ -221,7 +225,9 @@ class Plan:
         shift, slope = given.weight("shift_weight"), given.weight("slope_weight") * drifts
         far = given.weight("far_start_weight") * reverts * (given.level is None)
         taper = jnp.exp(_log_far_taper(problem, (np.arange(64) + 0.5) / 64)).mean()
-        shock = given.weight("shock_weight") * reverts  # in a walk it is a shift
+        shock = (
+            given.weight("shock_weight") * reverts * jnp.maximum(2 * exact - 1, 0)
+        )  # in a walk it is a shift
         lasting = 1 - shift - slope, shift, slope
         by_event = [(1 - far) * x for x in (*((1 - shock) * x for x in lasting), shock)] + [far]
         chance = jnp.select([event == name for name in EVENTS], by_event) / (1 - far + far * taper)
@@ -300,16 +306,13 @@ def _log_far_taper(problem: Problem, columns: Any) -> Array:
     return -(jnp.minimum(reach, 1e3) ** 4)
 
 
-def _blemish_weights(data: Observations, given: Assumptions) -> Array:
+def _blemish_weights(given: Assumptions, exact: Array) -> Array:
     momentum, volatility, noise, correlated, cycle = (
         given.weight(f"{x}_weight")
         for x in ("momentum", "volatility", "noise", "correlated", "cycle")
     )
     none = jnp.maximum(1 - momentum - volatility - noise, 0.0)
     weights = [none, momentum * (1 - cycle), volatility, noise * (1 - correlated)]
-    # No diffusion repeats a value. A series that often does was rounded, and that is noise.
-    moving = (data.values[1:] != data.values[:-1]).sum() / data.count
-    exact = jnp.minimum(moving / _ROUNDED_BELOW, 1) ** 2
     noisy = np.array(["noise" in name for name in BLEMISHES])
     found = jnp.stack([*weights, noise * correlated, momentum * cycle]) * jnp.where(noisy, 1, exact)
     return found / found.sum()

@@ -10,7 +10,7 @@ a few totals. Only those have to be accurate, so negligible integrals are left r
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -97,7 +97,7 @@ class Integrand(NamedTuple):
     """Functions of `arguments`, which holds every traced number."""
 
     # (arguments, each node's (row, column), whether each is needed) -> logs, as `node_index`
-    log_likelihood: Callable[[Any, Array, Array], Array]
+    log_likelihood: Callable[[Any, Array, Any], Array]
     # (arguments, columns as (point, integral)) -> logs. It need not be smooth.
     log_prior: Callable[[Any, Array], Any]
 
@@ -123,6 +123,26 @@ class _Estimate(NamedTuple):
 
 def integrate(rule: Rule, integrand: Integrand, arguments: Any, log_weights: Array) -> Integrals:
     """`log_weights`, with which the integrals enter their totals, only steer the effort."""
+    points = int((np.prod(rule.nodes, axis=1)[rule.family] == 1).cumprod().sum())
+    if not rule.is_quick or not points:
+        return _integrate(rule, integrand, arguments, log_weights)
+    # Leading integrals of a single node need no sum, which matters only where all else is quick.
+    each = ("family", "total", "may_trail", "spike_axis")
+    rest: Any = {name: getattr(rule, name)[points:] for name in each}
+    rest = replace(rule, plain_twin=rule.plain_twin[points:] - points, **rest)
+    likelihood, prior = integrand
+    part = Integrand(lambda *inputs: likelihood(*inputs)[..., points:], prior)
+    found = _integrate(rest, part, arguments, log_weights[points:])
+    table = likelihood(arguments, jnp.asarray(rule.places[1]), True)[..., :points]
+    single = Integrals(table[0, 0], jnp.zeros(points), _whole(points), table)
+    return jax.tree.map(lambda *both: jnp.concatenate(both, axis=-1), single, found)
+
+
+def _whole(count: int) -> Array:
+    return jnp.asarray(np.tile([[0.0], [1.0]], (2, 1, count)))
+
+
+def _integrate(rule: Rule, integrand: Integrand, arguments: Any, log_weights: Array) -> Integrals:
     family, unit = rule.places
     families = rule.family == np.arange(len(rule.nodes))[:, None]
 
@@ -150,7 +170,7 @@ def integrate(rule: Rule, integrand: Integrand, arguments: Any, log_weights: Arr
         new = jax.tree.map(lambda new, old: jnp.where(better, new, old), new, old)
         return new, _urgency(rule, new, log_weights) * (better | can_move)
 
-    whole = jnp.asarray(np.tile([[0.0], [1.0]], (2, 1, len(rule.nodes))))
+    whole = _whole(len(rule.nodes))
     inputs = arguments, jax.lax.stop_gradient(log_weights)
     if rule.is_quick:
         first = evaluate(arguments, whole, np.ones(len(rule.nodes), bool))

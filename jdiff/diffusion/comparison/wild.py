@@ -57,7 +57,9 @@ def wild_part(series: Standardised, weight: Any, clip: Any) -> tuple[Float[Array
         variance = 0.75 * span * jnp.maximum(sd**2, local) + (after - before) ** 2 / 4
         size = error**2 / variance
         against = jnp.exp(-size / 2) * _TYPICAL_SIZE * (1 + size / _TYPICAL_SIZE**2)
-        prior = weight / count * _RUN_ODDS ** (reach - 1) * ((index <= count) & (count > 6 * reach))
+        # A run at either end is a shift in level, which the models weigh for themselves.
+        may_be = (index <= count) & (count > 6 * reach) & (inside | (reach == 1))
+        prior = may_be * weight / count * _RUN_ODDS ** (reach - 1)
         chance = (1 - found[1]) * prior / (prior + against + 1e-100)
         return (found[0] + chance * error, found[1] + chance), None
 

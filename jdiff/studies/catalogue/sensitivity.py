@@ -127,7 +127,7 @@ title = "The Nile: what does the verdict rest on?"
 dataset = "nile"  # or file = "prices.csv", with time, value and log = true if needed
 
 [compare]
-plain = true      # false allows for noise, momentum and other blemishes
+plain = true      # false allows for seasons, breaks, noise and momentum
 fit_alpha = true
 
 [bounds]          # leave this table out to vary the three assumptions that matter most

@@ -25,7 +25,7 @@ def covariance(t, alpha=0.0, momentum=0.0, noise=0.0, damping=0.0, frequency=0.0
         return -np.expm1(-2 * alpha * step) / (2 * alpha) if alpha else step
 
     def size(share):
-        return (1 + 2.5 / (1 + more.get("calming", 0) * share) ** 2) ** 2
+        return (1 + 1.5 / (1 + (more.get("calming", 0) * share) ** 3)) ** 2
 
     unit = np.mean(size((np.arange(16) + 0.5) / 16) ** -2.0) ** 0.5
     sds = np.append(1, np.sqrt(variance(steps)) * size(np.arange(n) / n) * unit)
@@ -91,21 +91,25 @@ def between(low, high, place):
     return low * (high / low) ** place
 
 
+def momentum_at(u, rho):
+    return 0.95 * rho - (0.95 * rho + 0.5) * (1 - u) * (1 - 0.6 * u)
+
+
 def error_models(alpha, n, size=6):
     """The default prior at one rate, as (weight, the arguments of `covariance`)."""
     rho, most = np.exp(-alpha), 1 / (1 / n + alpha / (60 * (alpha + np.log(2))))
     yield 0.5, {}
-    yield from ((0.025, {"calming": 1 / spell}) for spell in (0.1, 1))
+    yield from ((0.025, {"calming": 1 / spell}) for spell in (0.1, 0.5))
     for u, w in unit_rule(size + 2):
-        yield 0.18 * w, {"momentum": -0.5 + (0.5 + 0.95 * rho) * u}
-        yield 0.21875 * w, {"noise": between(0.05, most, u) ** 0.5}
+        yield 0.18 * w, {"momentum": momentum_at(u, rho)}
+        yield 0.22 * w, {"noise": between(0.05, most, u) ** 0.5}
         noise, cycle = between(0.5, 30, u) ** 0.5, {"frequency": between(0.15, 2, u)}
         if alpha:
-            yield 0.03125 * w, {"noise": noise, "damping": 0.7 * rho}
+            yield 0.03 * w, {"noise": noise, "damping": 0.7 * rho}
             yield 0.01 * w, cycle | {"noise": 1, "shocks": 0, "damping": rho}
             yield 0.01 * w, cycle | {"noise": 1, "damping": 0.88}
         for v, x in [] if alpha else unit_rule(size):
-            yield 0.03125 * w * x, {"noise": noise, "damping": 0.4 + 0.4 * v}
+            yield 0.03 * w * x, {"noise": noise, "damping": 0.4 + 0.4 * v}
             yield 0.02 * w * x, cycle | {"noise": between(0.2, 10, v) ** 0.5, "damping": 0.88}
 
 
@@ -113,7 +117,7 @@ def wandering_models(n):
     for u, w in unit_rule(8):
         for v, x in unit_rule(12):
             wander = {"wander": between(10 / n**2, 30, v)}
-            yield 0.75 * w * x, wander | {"momentum": -0.5 + 1.45 * u}
+            yield 0.75 * w * x, wander | {"momentum": momentum_at(u, 1)}
             yield 0.25 * w * x, wander | {"noise": between(0.05, n, u) ** 0.5}
 
 
@@ -132,8 +136,8 @@ def log_totals(values, t, shortest, rates=24, within=None):
         flat = [one, t] if drifts and not trained else [one]
         unit = np.exp(np.linalg.slogdet(matrix)[1] / t.size)
         matrix = matrix + 2 * trained * np.outer(t, t)
-        logs = [np.log(0.85 - 0.1 * drifts) + log_marginal(values, matrix, flat)]
-        events = [(0.15, shifts, SHIFT), (0.1, bends, SLOPE)][: 1 + drifts]
+        logs = [np.log(0.8 - 0.1 * drifts) + log_marginal(values, matrix, flat)]
+        events = [(0.2, shifts, SHIFT), (0.1, bends, SLOPE)][: 1 + drifts]
         for weight, columns, variances in events:
             each = with_events(values, matrix, flat, columns, unit * np.array(variances))
             logs.append(np.log(weight) + log_mean(each))

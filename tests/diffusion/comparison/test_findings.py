@@ -98,6 +98,12 @@ def test_noise_a_bend_and_a_wandering_drift_are_named():
     )
 
 
+@pytest.mark.parametrize("at", [2, 3, 4, 5, 355, 356, 357, 358])
+def test_a_shift_near_an_end_is_not_half_taken_for_wild_values(at):
+    found = compare(shocks(15).cumsum() + 30 * (at <= STEPS)).findings
+    assert (found["shift"]["time"], found["wild_count"]) == (at, 0)
+
+
 def test_a_weight_of_0_leaves_a_part_out():
     values = shocks(8).cumsum() + 5 * np.sin(STEPS / 2) + 500 * (STEPS == 9) + 30 * (STEPS > 99)
     assert not compare(values, season_weight=0).findings["seasons"]

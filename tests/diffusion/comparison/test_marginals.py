@@ -10,6 +10,7 @@ from scipy.special import gammaln
 from jdiff import compare
 from jdiff.diffusion import Observations
 from jdiff.diffusion.comparison import events, marginals, seasons, whitening
+from jdiff.diffusion.comparison.assumptions import DEFAULT_WEIGHTS
 from jdiff.diffusion.comparison.error_models import ErrorModel
 from jdiff.diffusion.comparison.estimates import shock_half_life
 from jdiff.diffusion.comparison.series import Standardised
@@ -225,3 +226,21 @@ def test_a_shocks_half_life_is_that_of_its_response():
     assert shock_half_life(stacked([{"alpha": -np.log(0.8), "momentum": 0.5}])) == pytest.approx(
         7.4, abs=0.02
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "fractional"},
+        {"prior": (0.1, 0.5), "level": 4.0},
+        {"alpha": 0.3, "sigma": 1.2},
+    ],
+    ids=str,
+)
+def test_with_every_part_left_out_the_default_is_the_plain_comparison(options):
+    values, nothing = series_of("shift"), dict.fromkeys(DEFAULT_WEIGHTS, 0)
+    plain, default = compare(values, plain=True, **options), compare(values, **options, **nothing)
+    assert default.log_bayes_factor == pytest.approx(plain.log_bayes_factor, abs=0.15)
+    for name, interval in plain.estimates().items():
+        assert default.estimates()[name].median == pytest.approx(interval.median, rel=0.1)
