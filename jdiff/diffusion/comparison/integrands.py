@@ -210,7 +210,8 @@ class Plan:
         # move that is soon undone is no shock that fades.
         moving = (data.values[1:] != data.values[:-1]).sum() / data.count
         exact = jnp.minimum(moving / _ROUNDED_BELOW, 1) ** 2
-        by_blemish = _blemish_weights(given, exact)
+        unrounded = jnp.maximum(2 * exact - 1, 0)  # for what could fit its still spells exactly
+        by_blemish = _blemish_weights(given, exact, unrounded)
         noisy = (
             by_blemish[BLEMISHES.index("noise")] + by_blemish[BLEMISHES.index("correlated_noise")]
         )
@@ -225,9 +226,7 @@ class Plan:
         shift, slope = given.weight("shift_weight"), given.weight("slope_weight") * drifts
         far = given.weight("far_start_weight") * reverts * (given.level is None)
         taper = jnp.exp(_log_far_taper(problem, (np.arange(64) + 0.5) / 64)).mean()
-        shock = (
-            given.weight("shock_weight") * reverts * jnp.maximum(2 * exact - 1, 0)
-        )  # in a walk it is a shift
+        shock = given.weight("shock_weight") * reverts * unrounded  # in a walk it is a shift
         lasting = 1 - shift - slope, shift, slope
         by_event = [(1 - far) * x for x in (*((1 - shock) * x for x in lasting), shock)] + [far]
         chance = jnp.select([event == name for name in EVENTS], by_event) / (1 - far + far * taper)
@@ -306,13 +305,13 @@ def _log_far_taper(problem: Problem, columns: Any) -> Array:
     return -(jnp.minimum(reach, 1e3) ** 4)
 
 
-def _blemish_weights(given: Assumptions, exact: Array) -> Array:
+def _blemish_weights(given: Assumptions, exact: Array, unrounded: Array) -> Array:
     momentum, volatility, noise, correlated, cycle = (
         given.weight(f"{x}_weight")
         for x in ("momentum", "volatility", "noise", "correlated", "cycle")
     )
     none = jnp.maximum(1 - momentum - volatility - noise, 0.0)
-    weights = [none, momentum * (1 - cycle), volatility, noise * (1 - correlated)]
+    weights = [none, momentum * (1 - cycle), volatility * unrounded, noise * (1 - correlated)]
     noisy = np.array(["noise" in name for name in BLEMISHES])
     found = jnp.stack([*weights, noise * correlated, momentum * cycle]) * jnp.where(noisy, 1, exact)
     return found / found.sum()
