@@ -127,14 +127,16 @@ def integrate(rule: Rule, integrand: Integrand, arguments: Any, log_weights: Arr
     if not rule.is_quick or not points:
         return _integrate(rule, integrand, arguments, log_weights)
     # Leading integrals of a single node need no sum, which matters only where all else is quick.
+    likelihood, prior = integrand
+    table = likelihood(arguments, jnp.asarray(rule.places[1]), True)[..., :points]
+    single = Integrals(table[0, 0], jnp.zeros(points), _whole(points), table)
+    if points == rule.family.size:
+        return single
     each = ("family", "total", "may_trail", "spike_axis")
     rest: Any = {name: getattr(rule, name)[points:] for name in each}
     rest = replace(rule, plain_twin=rule.plain_twin[points:] - points, **rest)
-    likelihood, prior = integrand
     part = Integrand(lambda *inputs: likelihood(*inputs)[..., points:], prior)
     found = _integrate(rest, part, arguments, log_weights[points:])
-    table = likelihood(arguments, jnp.asarray(rule.places[1]), True)[..., :points]
-    single = Integrals(table[0, 0], jnp.zeros(points), _whole(points), table)
     return jax.tree.map(lambda *both: jnp.concatenate(both, axis=-1), single, found)
 
 
@@ -177,7 +179,9 @@ def _integrate(rule: Rule, integrand: Integrand, arguments: Any, log_weights: Ar
         state = first, _urgency(rule, first, inputs[1])
     else:
         zero = jnp.zeros(rule.family.size)
-        nothing = Integrals(zero, zero, 2 * whole[..., rule.family], 0.0 * rule.node_index)
+        nothing = Integrals(
+            zero, zero, 2 * whole[..., rule.family], jnp.zeros(rule.node_index.shape)
+        )
         flat = jnp.stack([zero] * rule.fine[0]), jnp.stack([zero] * rule.fine[1])
         state = _Estimate(nothing, zero, zero, flat, nothing.box < 0), zero + 1
     return bounded_while(lambda now: now[1].any(), refine, inputs, state, _MOST_ROUNDS)[0].found
