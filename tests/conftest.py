@@ -7,6 +7,10 @@ from tests import shapes
 
 shapes.install()
 
+from jdiff.runtime.settings import fuse_larger_loops  # noqa: E402
+
+fuse_larger_loops()
+
 # Each worker keeps to one core. XLA's threads are very slow when they must share cores.
 # tests/runtime/test_threads.py runs the threaded paths all the same.
 if "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "sched_setaffinity"):

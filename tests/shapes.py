@@ -18,6 +18,7 @@ def install():
     """Call this before jdiff is imported."""
     # jdiff keeps input on the host until a compiled program takes it.
     jaxtyping.Array = jax.Array | np.ndarray
+    jaxtyping.PRNGKeyArray = jaxtyping.PRNGKeyArray | jaxtyping.UInt32[np.ndarray, "2"]
     jaxtyping.install_import_hook([f"jdiff.{name}" for name in PACKAGES], f"{__name__}.check")
 
 

@@ -22,11 +22,7 @@ def configure_jax() -> None:
 
     jax.config.update("jax_enable_x64", True)
 
-    # JAX 0.10 compiles only the smallest loops whole, and the others run several times slower.
-    flags = os.environ.get("XLA_FLAGS", "")
-    if jax.__version_info__ < (0, 11) and "xla_backend_extra_options" not in flags:
-        os.environ["XLA_FLAGS"] = f"{flags} {FUSE_LOOPS}".strip()
-
+    fuse_larger_loops()
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         # A home folder that cannot be found or written costs compile time, and nothing else.
         with contextlib.suppress(ImportError, OSError):
@@ -39,6 +35,15 @@ def configure_jax() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     if not isinstance(warnings.showwarning, _CacheMender):
         warnings.showwarning = _CacheMender(warnings.showwarning)
+
+
+def fuse_larger_loops() -> None:
+    """JAX 0.10 compiles only the smallest loops whole, and the others run several times slower."""
+    import jax
+
+    flags = os.environ.get("XLA_FLAGS", "")
+    if jax.__version_info__ < (0, 11) and "xla_backend_extra_options" not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} {FUSE_LOOPS}".strip()
 
 
 class _CacheMender:

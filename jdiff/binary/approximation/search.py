@@ -47,6 +47,7 @@ MISSED_RATIO = 50.0
 ROUGH_SITE, WEAK_POWERS, MOST_WEAK_DIMENSIONS = 0.12, (0.15, 0.01), 5.0
 # One more copy drops those sites, and any whose covariates are this many times as far out as usual.
 WILD_LEVERAGE = 4.0
+_WALL_ROUGHNESS, _MOST_WIDENING = 0.15, 0.7
 _PRIOR_SCOUTS, _SCOUTS_WIDENING, _START_NARROWING = 128, 2.5, 0.1
 
 
@@ -120,7 +121,10 @@ def _mixture(modes: Mode, leverage: Array, with_copies: bool, complete: Array) -
     """The modes that matter and, where they would help, the best one's weakened copies."""
     used = (modes.log_mass > modes.log_mass[0] - NEGLIGIBLE).at[0].set(True)
     roughness = jnp.max(jnp.linalg.norm(modes.roughness, axis=1), where=used, initial=0)
-    parts = modes.expansion, modes.parameter_map, modes.log_mass
+    # Where most sites stand for walls, the marginal that a map was fitted to is itself rough.
+    doubt = jnp.clip(jnp.sqrt(jnp.mean(modes.roughness**2, 1)) - _WALL_ROUGHNESS, 0, _MOST_WIDENING)
+    maps = jax.vmap(ParameterMap.widened)(modes.parameter_map, 1 + doubt)
+    parts = modes.expansion, maps, modes.log_mass
     if with_copies:
         best = take(modes, 0)
         rough = best.roughness > ROUGH_SITE
