@@ -76,9 +76,11 @@ def bounded_while(
 
     def scanned(arguments: Any, state: Tree) -> Tree:
         def visit(state: Tree, _: None) -> tuple[Tree, None]:
-            return jax.lax.cond(goes_on(state), body, lambda _, same: same, arguments, state), None
+            # With the checkpoint outside, a skipped round would fill its residuals with zeros.
+            go = jax.checkpoint(body)
+            return jax.lax.cond(goes_on(state), go, lambda _, same: same, arguments, state), None
 
-        return jax.lax.scan(jax.checkpoint(visit), state, length=most)[0]
+        return jax.lax.scan(visit, state, length=most)[0]
 
     loop.defjvp(lambda *both: jvp_in_what_moves(scanned, *both), symbolic_zeros=True)
     return loop(arguments, state)

@@ -283,7 +283,7 @@ def _in_passes(problem: Problem, model: ErrorModel, needed: Array, walks: int) -
     sides = np.arange(walks), np.arange(walks, needed.size)
     lanes = np.concatenate([np.pad(x, (0, -x.size % _LANES), "edge") for x in sides])
     passes = lanes.reshape(-1, _LANES)
-    run = jax.jit(problem.sums)
+    run = jax.jit(jax.checkpoint(problem.sums))
 
     def skip(*row: Any) -> Sums:
         """Any sums with finite marginals will do."""

@@ -27,6 +27,9 @@ from jdiff.timeaxis import describe_duration
 
 DURATIONS = ("shortest_half_life", "longest_half_life", "training_time")
 _FACTORS = {"alpha": 4, "sigma": 1.5, "prior.scale": 10, "shortest_half_life": 10}
+# The default's answer steps by about this much where its quadrature takes another round. A search
+# that looked any closer would grind against those steps.
+_SEAMS = 0.005
 QUANTITIES = {
     "log_bayes_factor": "log Bayes factor",
     "log_odds": "log posterior odds",
@@ -69,7 +72,8 @@ class Question:
         models, self.structure = assumptions.models, jax.tree.structure(assumptions)
         self.choice = models.index(model), np.isin(models, rivals), list(QUANTITIES).index(kind)
         names, start, _ = Numbers.of(assumptions)
-        self.objective = Objective(names, start, lambda numbers: self.slopes(numbers)[:2])
+        noise = 0.0 if assumptions.plain else _SEAMS
+        self.objective = Objective(names, start, lambda numbers: self.slopes(numbers)[:2], noise)
 
     def slopes(self, numbers: np.ndarray) -> Any:
         assumptions = jax.tree.unflatten(self.structure, numbers)
@@ -148,6 +152,7 @@ def analyse(
         words = dict.fromkeys(DURATIONS, functools.partial(describe_duration, unit=subject.unit))
         label = f"{label} against the best other" if len(rivals) > 1 else local.quantity
         tipping = search(question.objective, bounds, threshold, label, words)
+        tipping = dataclasses.replace(tipping, noise=0.0)  # it is no Monte Carlo error
     found = VerdictSensitivity.of(model, rivals, local, influence, tipping, threshold)
     doubt = subject.doubt and f" (though {subject.doubt})"
     return dataclasses.replace(found, verdict=found.verdict + doubt)

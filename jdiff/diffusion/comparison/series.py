@@ -151,10 +151,10 @@ class Standardised(NamedTuple):
             return carry, jax.tree.map(jnp.zeros_like, used.eval_shape(carry, row)[1])
 
         def block(carry: Any, row: Any) -> Any:
-            return jax.lax.cond(row[0] < self.count, used, unused, carry, row)
+            return jax.lax.cond(row[0] < self.count, jax.checkpoint(used), unused, carry, row)
 
         rows = jnp.arange(0, self.size, BLOCK), inputs
-        return jax.lax.scan(jax.checkpoint(block), carry, rows, reverse=reverse)
+        return jax.lax.scan(block, carry, rows, reverse=reverse)
 
 
 def robust_moments(x: Array, used: Array, clip: Any) -> tuple[Array, Array]:

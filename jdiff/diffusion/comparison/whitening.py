@@ -98,7 +98,7 @@ class Whitener(NamedTuple):
             seen = kalman.observe(moments, step, change[:, None] + pull * value[:, None])
             return Pass(moments, seen, state.total), seen
 
-        state, seen = jax.lax.scan(visit, state, (varying, self.columns.at(steps)))
+        state, seen = jax.lax.scan(jax.checkpoint(visit), state, (varying, self.columns.at(steps)))
         log_determinant = state.sums.log_determinant - _log_total(seen.precision, steps)
         return state._replace(sums=state.sums._replace(log_determinant=log_determinant)), seen
 
