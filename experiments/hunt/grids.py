@@ -81,7 +81,10 @@ def _modes(case: Case) -> list[tuple[np.ndarray, np.ndarray]]:
         known = any(np.hypot(*np.linalg.solve(root, peak.x - at)) < 2 for at, root in modes)
         if not known and peak.fun < min(each.fun for each in peaks) + 30:
             modes.append((peak.x, _root_at(case, peak.x)))
-    return modes
+    # A wild covariate puts a thin wall near a slope of 0, which needs a grid of its own.
+    (intercept, _), root = modes[0]
+    wall = np.array([[0, np.hypot(*root[0])], [1 / np.abs(case.x).max(), 0]])
+    return [*modes, (np.array([intercept, 0]), wall)]
 
 
 def _root_at(case: Case, peak: np.ndarray) -> np.ndarray:

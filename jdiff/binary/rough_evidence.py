@@ -9,11 +9,15 @@ from jdiff.binary.keys import Keys
 from jdiff.binary.target import Target
 from jdiff.runtime.precision import in_float64
 
-_RUNS = 256
+_RUNS, _MOST_ERROR = 256, 0.5
 
 
 @in_float64
 def rough_log_evidence(target: Target, key: Any = 0) -> float:
-    """The log evidence to within a few tenths. One key serves, so that checks agree."""
+    """The log evidence to within a few tenths. One key serves, so that checks agree.
+
+    It is NaN where a handful of runs carry it, since it could then be far out.
+    """
     raw: Any = Keys(key)()
-    return float(np.asarray(estimate(raw, target, _RUNS).value))
+    evidence: Any = estimate(raw, target, _RUNS)
+    return float(evidence.value) if evidence.standard_error < _MOST_ERROR else np.nan

@@ -47,7 +47,7 @@ MISSED_RATIO = 50.0
 ROUGH_SITE, WEAK_POWERS, MOST_WEAK_DIMENSIONS = 0.12, (0.15, 0.01), 5.0
 # One more copy drops those sites, and any whose covariates are this many times as far out as usual.
 WILD_LEVERAGE = 4.0
-_WALL_ROUGHNESS, _MOST_WIDENING = 0.15, 0.7
+_WALL_ROUGHNESS, _MOST_WIDENING, _PROBE_RANK = 0.15, 0.7, 6
 _PRIOR_SCOUTS, _SCOUTS_WIDENING, _START_NARROWING = 128, 2.5, 0.1
 
 
@@ -77,7 +77,11 @@ def _approximate(key: PRNGKeyArray, target: Target) -> Approximation:
     leverage = leverage_of(target, prior_map)
     sites_of = partial(start_sites, key, target, prior_map, leverage)
 
-    probe = prior_map.moved(prior_map.spread / 2)
+    # A real draw, since a prior with two peaks has nothing between them.
+    heights = jnp.sum((prior_draws - prior_map.median) / prior_map.spread, 1)
+    probe = prior_map.moved(
+        prior_draws[jax.lax.top_k(heights, _PROBE_RANK)[1][-1]] - prior_map.median
+    )
 
     def advance(now: _Search) -> _Search:
         scouted, known = now.number >= starts, now.modes

@@ -27,7 +27,7 @@ from jdiff.statespace.system import Sites
 
 # The stages: the map alone follows the start's sites; both move; sites are fitted at every knot.
 _PLACING, _SEARCHING, _TABULATING, _DONE = range(4)
-_MOST_ROUNDS = np.array([16, 30, 8])
+_MOST_ROUNDS, _TRAVEL_ROUNDS = np.array([8, 22, 8]), 8
 # A stage ends once the quantiles move by less than this many sds, and a little more a parameter.
 _SETTLED_MOVES, _NOISE_A_PARAMETER = np.array([np.inf, 0.4, 0.15]), 0.02
 _SETTLED_SITES, _KNOWN_SITES = np.array([np.inf, 0.2, np.inf]), 0.2
@@ -68,6 +68,13 @@ def exploring_points(target: Target) -> Array:
     return jnp.asarray(EXPLORATION * points)
 
 
+def _axis_points(target: Target) -> np.ndarray:
+    """Whole batches of points on the axes, where there are several axes to be between."""
+    count, lanes = target.parameter_count, lanes_for(target)
+    points = np.kron(np.eye(count), np.array([[-2.0], [-0.7], [0.7], [2.0]]))
+    return np.resize(points, (-(-len(points) // lanes) * lanes * (target.knot_count > 1), count))
+
+
 def log_marginals(target: Target, expansion: Expansion, parameters: Array) -> Array:
     """The approximate log of prior times likelihood, at each row of `parameters`."""
 
@@ -98,7 +105,7 @@ def tune(
     points = exploring_points(target)
     log_stretch = jnp.sum(points**2 * (1 - EXPLORATION**-2) / 2 - np.log(EXPLORATION), 1)
 
-    centre = jnp.argmin(jnp.sum(points**2, 1))
+    on_axes = _axis_points(target)
 
     def improve(last: _Round) -> _Round:
         stage, old_map = last.stage, last.mode.parameter_map
@@ -108,17 +115,19 @@ def tune(
             lambda: (last.mode, jnp.zeros(())),
             lambda: _refit_sites(target, last.mode, stage == _TABULATING, fresh),
         )
-        draws, log_proposal = jax.vmap(old_map.forward)(points)
-        logs = log_marginals(target, mode.expansion, draws)
-        # Away from its axes a table can overstate the marginal without bound. Once the map is at
-        # the mode, a point far above its centre is such an error, and must not draw it away.
-        excess = jnp.maximum(logs - logs[centre] - _MOST_RISE - 2 * points.shape[1], 0)
-        logs -= jnp.where(stage == _TABULATING, 3 * excess, 0)
+        draws, log_proposal = jax.vmap(old_map.forward)(jnp.concatenate([points, on_axes]))
+        logs, exact = jnp.split(log_marginals(target, mode.expansion, draws), [len(points)])
+        draws, log_proposal = draws[: len(points)], log_proposal[: len(points)]
+        if len(on_axes):
+            # Away from its axes a table can overstate the marginal without bound. A point far
+            # above all that the axes show is such an error, and must not draw the map away.
+            excess = jnp.maximum(logs - exact.max() - _MOST_RISE * points.shape[1], 0)
+            logs -= jnp.where(stage == _TABULATING, 3 * excess, 0)
         log_weights = logs + log_unclaimed(draws, logs) - log_proposal
         log_weights = jnp.where(jnp.isfinite(log_weights), log_weights, -1e30)
         new_map, tempered = _follow(old_map, draws, log_weights)
         # One heavy point can make full steps go back and forth for ever.
-        damped = (stage == _TABULATING) & (last.rounds > 0)
+        damped = (stage == _TABULATING) & (last.rounds > 0) & ~tempered
         new_map = choose(damped, old_map.halfway_to(new_map), new_map)
         log_mass = logsumexp(log_weights - log_stretch) - np.log(len(points))
         mode = mode._replace(parameter_map=new_map, log_mass=log_mass)
@@ -126,7 +135,9 @@ def tune(
         moved = jnp.abs(new_map.quantiles - old_map.quantiles).mean(1) / new_map.spread
         limit = jnp.take(_SETTLED_MOVES, stage) + _NOISE_A_PARAMETER * len(moved)
         settled = ~tempered & jnp.all(moved < limit) & (change < jnp.take(_SETTLED_SITES, stage))
-        ends = settled | (last.rounds + 1 >= jnp.take(_MOST_ROUNDS, stage))
+        ends = settled | (
+            last.rounds + 1 >= jnp.take(_MOST_ROUNDS, stage) + _TRAVEL_ROUNDS * tempered
+        )
         needless = (stage > _PLACING) & is_needless(
             mode, ends | (in_place & (change < _KNOWN_SITES))
         )

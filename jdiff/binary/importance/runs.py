@@ -25,7 +25,7 @@ from jdiff.runtime.programs import UNOPTIMISED, program
 PILOT_RUNS, REFITTED_RUNS, MAX_RUNS = 256, 4096, 2**22
 MOST_ATTEMPTS, MOST_REFITS, MOST_TEMPERATURES = 7, 2, 512
 WALLED, TEMPERATURES_A_VARIANCE = 0.3, 10
-LEAST_ESS, LEAST_EVENNESS, MOST_FAILED = 50, 0.2, 0.02
+LEAST_ESS, LEAST_EVENNESS, MOST_FAILED = 50, 0.3, 0.02
 # The share that an attempt must reach. Annealing cannot mend every unevenness, so each attempt
 # asks for less than the one before, and runs that have passed their pilot are given up less soon.
 WANTED_EFFICIENCY, PATIENCE, AFTER_PILOT = 0.25, 0.85, 0.65
@@ -121,7 +121,7 @@ def _review(now: _Round, runs: Run, goal: Goal) -> _Round:
     least = jnp.maximum(allowed[0] * WANTED_EFFICIENCY, goal.ess / goal.most)
     rough = ~((efficiency > least) & (evenness > allowed[1] * goal.evenness))
     poor = (efficiency < leniency * WANTED_EFFICIENCY) & (now.attempt < MOST_REFITS)
-    again = (rough | poor) & (now.attempt < MOST_ATTEMPTS)
+    again = (rough | poor | (evenness < LEAST_EVENNESS)) & (now.attempt < MOST_ATTEMPTS)
     pilot_batches, annealed = goal.batches(PILOT_RUNS), now.plan.temperatures > 0
     plain_efficiency = jnp.where(annealed, now.plain_efficiency, efficiency)
 

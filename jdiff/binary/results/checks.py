@@ -80,6 +80,8 @@ class Checks(NamedTuple):
     def _movement(self) -> str:
         if (factor := self.against_constant) is None:
             return ""
+        if math.isnan(factor):
+            return "Does the probability move? The evidence could not be estimated."
         answer = "Yes" if factor > _MOVES else "The data cannot tell"
         if factor < -_MOVES / 2:
             answer = "Probably not"
