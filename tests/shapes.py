@@ -11,7 +11,7 @@ import jax
 import jaxtyping
 import numpy as np
 
-PACKAGES = ["statespace", "runtime", "sweep", "sensitivity", "studies", "diffusion"]
+PACKAGES = ["statespace", "runtime", "sweep", "sensitivity", "studies", "diffusion", "binary"]
 
 
 def install():
