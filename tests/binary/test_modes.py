@@ -29,6 +29,7 @@ CASES = {
     "a wild covariate": wild_covariate(),
     "a spike beside a broad mode": generate(171),
     "a light peak far up the prior": generate(5402),
+    "a wild covariate on the side of a tight prior": generate(10211),
     "a long tail": generate(25),
     "a prior far too wide": flat(3, 0.5, 1e4),
     "a hundred million trials": flat(10**8, 0.3, 0.5),

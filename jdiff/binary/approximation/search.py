@@ -21,7 +21,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jdiff.binary.approximation.coordinates import Approximation, choose, take
 from jdiff.binary.approximation.parameter_map import ParameterMap, normal_map
-from jdiff.binary.approximation.starts import leverage_of, start_count, start_sites
+from jdiff.binary.approximation.starts import WILD_LEVERAGE, leverage_of, start_count, start_sites
 from jdiff.binary.approximation.tuning import (
     Mode,
     exploring_points,
@@ -45,8 +45,6 @@ MISSED_RATIO = 50.0
 # A site of this roughness is weakened to each of these powers. Past that many dimensions held by
 # such sites, a weakened copy would never hit the posterior.
 ROUGH_SITE, WEAK_POWERS, MOST_WEAK_DIMENSIONS = 0.12, (0.15, 0.01), 5.0
-# One more copy drops those sites, and any whose covariates are this many times as far out as usual.
-WILD_LEVERAGE = 4.0
 _WALL_ROUGHNESS, _MOST_WIDENING, _PROBE_RANK = 0.15, 0.7, 6
 _PRIOR_SCOUTS, _SCOUTS_WIDENING, _START_NARROWING = 128, 2.5, 0.1
 
@@ -134,6 +132,7 @@ def _mixture(modes: Mode, leverage: Array, with_copies: bool, complete: Array) -
         rough = best.roughness > ROUGH_SITE
         dimensions = best.expansion.terms[0] * best.marks[0, 1] ** 2
         weak = rough | (dimensions.sum() < MOST_WEAK_DIMENSIONS)
+        # One more copy drops the rough sites altogether, and those of wild covariates.
         wild = rough | (leverage > WILD_LEVERAGE)
         powers = [
             *(jnp.where(weak, power, 1) for power in WEAK_POWERS),

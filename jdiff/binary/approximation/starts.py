@@ -10,8 +10,10 @@ from jdiff.binary.target import Target
 from jdiff.runtime.noise import open_uniform
 from jdiff.statespace.system import Sites
 
-_OWN_SHARES, _EVEN_ODDS, _USUAL_COVARIATES, _USUAL_SHARES = range(4)
+_OWN_SHARES, _EVEN_ODDS, _TAME_COVARIATES, _USUAL_COVARIATES, _USUAL_SHARES = range(5)
 _RANDOM_HALVES = 2
+# Covariates are wild from this many times as far out as the median row's.
+WILD_LEVERAGE = 4.0
 
 
 def start_count(target: Target) -> int:
@@ -36,8 +38,13 @@ def start_sites(
 
     seen = data.trials > 0
     kept = jnp.select(
-        [number <= _EVEN_ODDS, number == _USUAL_COVARIATES, number == _USUAL_SHARES],
-        [seen, leverage <= 1, _unusualness(anchor[:, None], seen) <= 1],
+        [
+            number <= _EVEN_ODDS,
+            number == _TAME_COVARIATES,
+            number == _USUAL_COVARIATES,
+            number == _USUAL_SHARES,
+        ],
+        [seen, leverage <= WILD_LEVERAGE, leverage <= 1, _unusualness(anchor[:, None], seen) <= 1],
         open_uniform(key, seen.shape, number) < 0.5,
     )
     even, rough = number == _EVEN_ODDS, rough_sites(data)
