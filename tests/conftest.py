@@ -1,7 +1,9 @@
+import gc
 import os
 from pathlib import Path
 
 import jax
+import pytest
 
 from tests import shapes
 
@@ -27,3 +29,13 @@ os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(CACHE))
 jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 os.environ.setdefault("MPLBACKEND", "agg")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _free_programs():
+    """Each compiled program maps memory, and Linux allows a process 65,530 such regions."""
+    yield
+    regions = Path("/proc/self/maps")
+    if regions.exists() and regions.read_bytes().count(b"\n") > 25_000:
+        jax.clear_caches()
+        gc.collect()

@@ -68,7 +68,8 @@ def _log_likelihood(target: Target, data: Observations, values: Values, predicto
 def _log_precisions(target: Target, values: Values, predictor: Array) -> Array:
     def one(values: Values, predictor: Array) -> Array:
         link: Any = target.model.link_given(values)
-        margins = jnp.stack([predictor, -predictor], 1)
-        return jnp.log(link.relative_precision(margins, jnp.ones(margins.shape, bool)))
+        margins = jnp.stack([predictor, -predictor], 1).ravel()
+        precisions = link.relative_precision(margins, jnp.ones(margins.shape, bool))
+        return jnp.log(precisions).reshape(-1, 2)
 
     return jax.vmap(one)(values, predictor)
