@@ -109,7 +109,8 @@ def test_compare_gives_the_reference_values_and_fails_one_cell_alone(tmp_path):
 
 def test_the_tokyo_config_gives_the_reference_values_on_seattle(monkeypatch, tmp_path):
     monkeypatch.setattr(datasets, "tokyo", datasets.seattle)
-    result = load(CONFIGS / "tokyo.toml", ["grid.link=[probit]", "grid.trend=level"]).run()
+    settings = ["grid.link=[probit]", "grid.trend=level", "grid.sd_prior=0.5", "grid.start_prior=2"]
+    result = load(CONFIGS / "tokyo.toml", settings).run()
     (row,) = result.table().itertuples()
     assert row.log_evidence == pytest.approx(-435.466, abs=0.05)
     assert row.level_sd == pytest.approx(0.0953, abs=4 * 0.0237 / 400**0.5)
