@@ -1,7 +1,7 @@
 """The result of `posterior`."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -51,8 +51,9 @@ class Posterior(Report):
 
         A plain name, such as "coefficients", gives all its entries along a last axis.
         """
+        vectors: dict[str, Any] = self.vectors
         named = _Parameters(
-            (label, Summary(*(part[(..., *index)][()] for part in self.vectors[name])))  # type: ignore[index]
+            (label, Summary(*(part[(..., *index)][()] for part in vectors[name])))
             for label, name, index in self.entries
         )
         named.vectors = self.vectors
