@@ -31,11 +31,11 @@ jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 os.environ.setdefault("MPLBACKEND", "agg")
 
 
-@pytest.fixture(autouse=True, scope="module")
+@pytest.fixture(autouse=True)
 def _free_programs():
     """Each compiled program maps memory, and Linux allows a process 65,530 such regions."""
     yield
     regions = Path("/proc/self/maps")
-    if regions.exists() and regions.read_bytes().count(b"\n") > 25_000:
+    if regions.exists() and regions.read_bytes().count(b"\n") > 35_000:
         jax.clear_caches()
         gc.collect()
