@@ -81,13 +81,13 @@ class BinaryGibbs(MCMCKernel):
 
     def init(
         self,
-        rng_key: PRNGKeyArray,
+        rng_key: Array,
         num_warmup: int,
         init_params: Values | None,
         model_args: tuple,
         model_kwargs: dict | None,
     ) -> GibbsState:
-        """`init_params`, if any, are values of the latent sites."""
+        """`rng_key` is one key, or one a chain. Any `init_params` are values of latent sites."""
         target = self._target(model_args, model_kwargs)
         blocks = tuple(block.sized_for(target.data) for block in self._blocks_for(target))
 
