@@ -8,72 +8,25 @@ seasons. Missing values are NaN, and times, where given, are strictly increasing
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
-from scipy.signal import lfilter
 
-Array = NDArray[np.float64]
-Series = tuple[Array, Array | None]
-
-
-def _ar(shocks: Array, *coefs: float) -> Array:
-    """Pass shocks through an autoregression that starts at rest."""
-    return np.asarray(lfilter([1.0], [1.0, *(-c for c in coefs)], shocks), dtype=float)
-
-
-def _stable(rng: Generator, n: int, sd: float, *coefs: float, df: float | None = None) -> Array:
-    """Draw a settled autoregression, with normal or Student t shocks of scale sd."""
-    shocks = rng.normal(size=n + 400) if df is None else rng.standard_t(df, n + 400)
-    return _ar(sd * shocks, *coefs)[400:]
-
-
-def _cycle(rng: Generator, n: int, sd: float, period: float, damping: float) -> Array:
-    """Draw a damped stochastic cycle."""
-    return _stable(rng, n, sd, 2 * damping * np.cos(2 * np.pi / period), -(damping**2))
-
-
-def _relax(rng: Generator, times: Array, sd: float, half_life: float) -> Array:
-    """Draw an Ornstein-Uhlenbeck process of overall spread sd at the given times."""
-    out = rng.normal(0, sd, len(times))
-    for i, keep in enumerate(0.5 ** (np.diff(times) / half_life), start=1):
-        out[i] = keep * out[i - 1] + np.sqrt(1 - keep**2) * out[i]
-    return out
-
-
-def _diffuse(rng: Generator, times: Array, sd: float) -> Array:
-    """Draw Brownian motion, of spread sd per unit of time, at the given times."""
-    return np.cumsum(rng.normal(0, sd * np.sqrt(np.diff(times, prepend=times[0]))))
-
-
-def _wave(rng: Generator, t: Array, period: float) -> Array:
-    """Return a unit sine wave of random phase."""
-    return np.sin(2 * np.pi * (t / period + rng.random()))
-
-
-def _spikes(rng: Generator, n: int, count: int, size: float) -> Array:
-    """Return zeros with a few wild values of either sign."""
-    out = np.zeros(n)
-    signs = rng.choice([-1, 1], count)
-    out[rng.choice(n, count, replace=False)] = size * signs * rng.uniform(0.6, 1.5, count)
-    return out
-
-
-def _gaps(rng: Generator, y: Array, share: float, outages: int = 0, length: int = 0) -> Array:
-    """Blank a share of scattered values and some runs of values."""
-    out = np.where(rng.random(len(y)) < share, np.nan, y)
-    for start in rng.integers(1, len(y) - length, outages):
-        out[start : start + length] = np.nan
-    return out
-
-
-def _after(rng: Generator, n: int, low: float, high: float) -> Array:
-    """Return a unit step at a random point between two fractions of the length."""
-    return (np.arange(n) >= n * rng.uniform(low, high)).astype(float)
+from experiments.scenarios.parts import (
+    Series,
+    autoregress,
+    damped_cycle,
+    diffusing,
+    relaxing,
+    settled,
+    sine_wave,
+    unit_step,
+    wild_spikes,
+    with_gaps,
+)
 
 
 def real_gdp(rng: Generator) -> Series:
     n = 240
-    sd = 0.010 - 0.005 * _after(rng, n, 0.45, 0.65)
-    growth = 0.007 + _ar(sd * rng.normal(size=n), 0.35)
+    sd = 0.010 - 0.005 * unit_step(rng, n, 0.45, 0.65)
+    growth = 0.007 + autoregress(sd * rng.normal(size=n), 0.35)
     return np.round(3200 * np.exp(np.cumsum(growth)), 1), None
 
 
@@ -97,33 +50,33 @@ def shop_sales(rng: Generator) -> Series:
 def gyro_bias(rng: Generator) -> Series:
     n = 2000
     y = np.cumsum(rng.normal(0, 2e-6, n)) + rng.normal(0, 5e-6, n)
-    return 3e-4 + y + _spikes(rng, n, 8, 1.2e-4), None
+    return 3e-4 + y + wild_spikes(rng, n, 8, 1.2e-4), None
 
 
 def bird_count(rng: Generator) -> Series:
     n = 64
     counts = rng.poisson(4200 * np.exp(np.cumsum(rng.normal(-0.003, 0.09, n))))
-    return _gaps(rng, counts.astype(float), 0.08), None
+    return with_gaps(rng, counts.astype(float), 0.08), None
 
 
 def fuel_stock(rng: Generator) -> Series:
     n = 624
     t = np.arange(n, dtype=float)
-    season = 11 * _wave(rng, t, 52.18) + 4 * _wave(rng, t, 26.09)
-    y = 330 + np.cumsum(rng.normal(0, 1.8, n)) + season - 24 * _after(rng, n, 0.25, 0.75)
+    season = 11 * sine_wave(rng, t, 52.18) + 4 * sine_wave(rng, t, 26.09)
+    y = 330 + np.cumsum(rng.normal(0, 1.8, n)) + season - 24 * unit_step(rng, n, 0.25, 0.75)
     return np.round(y, 1), None
 
 
 def bond_trades(rng: Generator) -> Series:
     n = 420
     days = np.cumsum(0.01 + rng.gamma(0.7, 3.0, n))
-    price = 98 + _diffuse(rng, days, 0.22) + 0.09 * rng.choice([-1, 1], n)
+    price = 98 + diffusing(rng, days, 0.22) + 0.09 * rng.choice([-1, 1], n)
     return np.round(price * 32) / 32, days
 
 
 def factory_output(rng: Generator) -> Series:
     n = 400
-    y = np.cumsum(rng.normal(0.15, 0.9, n)) + _cycle(rng, n, 0.15, 48, 0.9)
+    y = np.cumsum(rng.normal(0.15, 0.9, n)) + damped_cycle(rng, n, 0.15, 48, 0.9)
     start = rng.integers(40, n - 40)
     y[start : start + 3] -= [9, 12, 4]
     return np.round(100 + y, 1), None
@@ -132,14 +85,14 @@ def factory_output(rng: Generator) -> Series:
 def app_users(rng: Generator) -> Series:
     n = 730
     week = np.resize([0.04, 0.06, 0.06, 0.05, 0.01, -0.12, -0.1], n)
-    drift = 0.0025 - 0.0022 * _after(rng, n, 0.3, 0.7)
+    drift = 0.0025 - 0.0022 * unit_step(rng, n, 0.3, 0.7)
     level = np.cumsum(drift + 0.01 * rng.standard_t(4, n)) + rng.normal(0, 0.01, n)
-    return _gaps(rng, np.round(18000 * np.exp(level + week)), 0.01, 2, 12), None
+    return with_gaps(rng, np.round(18000 * np.exp(level + week)), 0.01, 2, 12), None
 
 
 def policy_rate(rng: Generator) -> Series:
     n = 130
-    pressure = _stable(rng, n, 1.0, 0.5)
+    pressure = settled(rng, n, 1.0, 0.5)
     moves = np.sign(pressure) * np.digitize(np.abs(pressure), [0.9, 2.1])
     return 9 + 0.25 * np.cumsum(moves), None
 
@@ -147,21 +100,21 @@ def policy_rate(rng: Generator) -> Series:
 def air_temperature(rng: Generator) -> Series:
     n = 1826
     winter = np.cos(2 * np.pi * (np.arange(n) - 18) / 365.25)
-    weather = _ar((2.0 + 0.7 * winter) * rng.normal(size=n), 0.85, -0.12)
-    return _gaps(rng, np.round(10.5 - 9 * winter + weather, 1), 0.01, 2, 35), None
+    weather = autoregress((2.0 + 0.7 * winter) * rng.normal(size=n), 0.85, -0.12)
+    return with_gaps(rng, np.round(10.5 - 9 * winter + weather, 1), 0.01, 2, 35), None
 
 
 def river_flow(rng: Generator) -> Series:
     n = 100
-    y = 1080 - 260 * _after(rng, n, 0.25, 0.7) + _stable(rng, n, 115, 0.3)
+    y = 1080 - 260 * unit_step(rng, n, 0.25, 0.7) + settled(rng, n, 115, 0.3)
     return np.round(y), 1921.0 + np.arange(n)
 
 
 def carbon_dioxide(rng: Generator) -> Series:
     n = 480
     years = np.arange(n) / 12
-    season = 2.9 * _wave(rng, years, 1) + 0.8 * _wave(rng, years, 0.5)
-    y = 338 + 1.3 * years + 0.014 * years**2 + season + _stable(rng, n, 0.28, 0.72)
+    season = 2.9 * sine_wave(rng, years, 1) + 0.8 * sine_wave(rng, years, 0.5)
+    y = 338 + 1.3 * years + 0.014 * years**2 + season + settled(rng, n, 0.28, 0.72)
     return np.round(y, 2), 1980 + years
 
 
@@ -170,48 +123,48 @@ def power_load(rng: Generator) -> Series:
     hour = np.arange(n) % 24
     day = 170 * np.exp(-(((hour - 9) / 3) ** 2)) + 240 * np.exp(-(((hour - 18) / 2.8) ** 2))
     weekend = np.arange(n) // 24 % 7 >= 5
-    y = 820 + day * (1 - 0.35 * weekend) - 60 * weekend + _stable(rng, n, 9, 0.93, df=6)
+    y = 820 + day * (1 - 0.35 * weekend) - 60 * weekend + settled(rng, n, 9, 0.93, df=6)
     return np.round(y), None
 
 
 def pair_spread(rng: Generator) -> Series:
     n = 1000
-    sd = 6 * np.exp(_stable(rng, n, 0.1, 0.96))
-    return 35 + _ar(sd * rng.standard_t(4, n), 0.92), None
+    sd = 6 * np.exp(settled(rng, n, 0.1, 0.96))
+    return 35 + autoregress(sd * rng.standard_t(4, n), 0.92), None
 
 
 def hare_pelts(rng: Generator) -> Series:
     n = 160
-    log_count = _cycle(rng, n, 0.38, 9.6, 0.82) + rng.normal(0, 0.12, n)
+    log_count = damped_cycle(rng, n, 0.38, 9.6, 0.82) + rng.normal(0, 0.12, n)
     return np.round(21000 * np.exp(log_count), -2), None
 
 
 def well_nitrate(rng: Generator) -> Series:
     n = 220
     days = np.cumsum(rng.choice([3, 7, 14, 28, 60], n, p=[0.15, 0.3, 0.3, 0.2, 0.05])).astype(float)
-    y = 42 - 0.003 * days + 2 * _wave(rng, days, 365.25) + _relax(rng, days, 2.0, 24)
-    return np.round(y + rng.normal(0, 0.5, n) + _spikes(rng, n, 2, 11), 1), days
+    y = 42 - 0.003 * days + 2 * sine_wave(rng, days, 365.25) + relaxing(rng, days, 2.0, 24)
+    return np.round(y + rng.normal(0, 0.5, n) + wild_spikes(rng, n, 2, 11), 1), days
 
 
 def cold_store(rng: Generator) -> Series:
     n = 900
     phase = (np.arange(n) + rng.uniform(0, 37.4)) % 37.4
-    y = -19 + 5 * np.exp(-phase / 2) + _stable(rng, n, 0.3, 0.9)
+    y = -19 + 5 * np.exp(-phase / 2) + settled(rng, n, 0.3, 0.9)
     return np.round(2 * y) / 2, None
 
 
 def crop_yield(rng: Generator) -> Series:
     n = 120
-    trend = 1.6 + 0.004 * np.arange(n) + 0.075 * np.cumsum(_after(rng, n, 0.3, 0.5))
+    trend = 1.6 + 0.004 * np.arange(n) + 0.075 * np.cumsum(unit_step(rng, n, 0.3, 0.5))
     drought = (rng.random(n) < 0.05) * rng.uniform(0.12, 0.3, n)
-    return np.round(trend * np.exp(_stable(rng, n, 0.06, 0.25) - drought), 2), None
+    return np.round(trend * np.exp(settled(rng, n, 0.06, 0.25) - drought), 2), None
 
 
 def hotel_nights(rng: Generator) -> Series:
     n = 72
     t = np.arange(n, dtype=float)
     season = np.resize([-0.3, 0.05, 0.42, -0.17], n) * (1 + t / 150)
-    return np.round((510 + 5 * t) * (1 + season) + _stable(rng, n, 17, 0.3)), None
+    return np.round((510 + 5 * t) * (1 + season) + settled(rng, n, 17, 0.3)), None
 
 
 SCENARIOS = [

@@ -8,96 +8,49 @@ seasons. Missing values are NaN, and times, where given, are strictly increasing
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
-from scipy.signal import lfilter
 
-Array = NDArray[np.float64]
-Series = tuple[Array, Array | None]
-
-
-def _ar(shocks: Array, *coefs: float) -> Array:
-    """Pass shocks through an autoregression that starts at rest."""
-    return np.asarray(lfilter([1.0], [1.0, *(-c for c in coefs)], shocks), dtype=float)
-
-
-def _stable(rng: Generator, n: int, sd: float, *coefs: float, df: float | None = None) -> Array:
-    """Draw a settled autoregression, with normal or Student t shocks of scale sd."""
-    shocks = rng.normal(size=n + 400) if df is None else rng.standard_t(df, n + 400)
-    return _ar(sd * shocks, *coefs)[400:]
-
-
-def _cycle(rng: Generator, n: int, sd: float, period: float, damping: float) -> Array:
-    """Draw a damped stochastic cycle."""
-    return _stable(rng, n, sd, 2 * damping * np.cos(2 * np.pi / period), -(damping**2))
-
-
-def _relax(rng: Generator, times: Array, sd: float, half_life: float) -> Array:
-    """Draw an Ornstein-Uhlenbeck process of overall spread sd at the given times."""
-    out = rng.normal(0, sd, len(times))
-    for i, keep in enumerate(0.5 ** (np.diff(times) / half_life), start=1):
-        out[i] = keep * out[i - 1] + np.sqrt(1 - keep**2) * out[i]
-    return out
-
-
-def _diffuse(rng: Generator, times: Array, sd: float) -> Array:
-    """Draw Brownian motion, of spread sd per unit of time, at the given times."""
-    return np.cumsum(rng.normal(0, sd * np.sqrt(np.diff(times, prepend=times[0]))))
-
-
-def _wave(rng: Generator, t: Array, period: float) -> Array:
-    """Return a unit sine wave of random phase."""
-    return np.sin(2 * np.pi * (t / period + rng.random()))
-
-
-def _spikes(rng: Generator, n: int, count: int, size: float) -> Array:
-    """Return zeros with a few wild values of either sign."""
-    out = np.zeros(n)
-    signs = rng.choice([-1, 1], count)
-    out[rng.choice(n, count, replace=False)] = size * signs * rng.uniform(0.6, 1.5, count)
-    return out
-
-
-def _gaps(rng: Generator, y: Array, share: float, outages: int = 0, length: int = 0) -> Array:
-    """Blank a share of scattered values and some runs of values."""
-    out = np.where(rng.random(len(y)) < share, np.nan, y)
-    for start in rng.integers(1, len(y) - length, outages):
-        out[start : start + length] = np.nan
-    return out
-
-
-def _after(rng: Generator, n: int, low: float, high: float) -> Array:
-    """Return a unit step at a random point between two fractions of the length."""
-    return (np.arange(n) >= n * rng.uniform(low, high)).astype(float)
+from experiments.scenarios.parts import (
+    Series,
+    autoregress,
+    damped_cycle,
+    diffusing,
+    relaxing,
+    settled,
+    sine_wave,
+    unit_step,
+    wild_spikes,
+    with_gaps,
+)
 
 
 def consumer_prices(rng: Generator) -> Series:
     n = 300
-    inflation = 0.0022 + _stable(rng, n, 0.0016, 0.5, 0.2)
+    inflation = 0.0022 + settled(rng, n, 0.0016, 0.5, 0.2)
     season = np.resize([-5, -2, 1, 3, 3, 2, -3, -1, 1, 1, 0, 0], n) * 1e-3
-    level = np.cumsum(inflation) + season + 0.02 * _after(rng, n, 0.2, 0.8)
+    level = np.cumsum(inflation) + season + 0.02 * unit_step(rng, n, 0.2, 0.8)
     return np.round(62 * np.exp(level), 1), None
 
 
 def exchange_rate(rng: Generator) -> Series:
     n = 1040
     i = np.arange(n)
-    later = _after(rng, n, 0.3, 0.7)
+    later = unit_step(rng, n, 0.3, 0.7)
     steps = (0.002 + 0.003 * later) * rng.standard_t(4, n)
     rate = 6.4 * np.exp(np.cumsum(steps) + 0.13 * later)
-    return _gaps(rng, np.round(rate, 4), 0.03), (i + 2 * (i // 5)).astype(float)
+    return with_gaps(rng, np.round(rate, 4), 0.03), (i + 2 * (i // 5)).astype(float)
 
 
 def clock_offset(rng: Generator) -> Series:
     n = 1300
     t = np.arange(n, dtype=float)
     nanos = np.cumsum(rng.normal(0, 1.0, n)) + 0.12 * t + 6e-5 * t**2
-    nanos += 4 * _wave(rng, t, 90) + rng.normal(0, 0.6, n)
+    nanos += 4 * sine_wave(rng, t, 90) + rng.normal(0, 0.6, n)
     return 1e-9 * nanos, 1.7e9 + 960 * t
 
 
 def glacier_mass(rng: Generator) -> Series:
     n = 76
-    balance = -0.15 - 0.5 * _after(rng, n, 0.5, 0.7) + rng.normal(0, 0.65, n)
+    balance = -0.15 - 0.5 * unit_step(rng, n, 0.5, 0.7) + rng.normal(0, 0.65, n)
     return np.round(np.cumsum(balance), 2), 1948.0 + np.arange(n)
 
 
@@ -105,21 +58,23 @@ def ground_marker(rng: Generator) -> Series:
     n = 1900
     t = np.arange(n, dtype=float)
     y = np.cumsum(rng.normal(0.02, 0.55, n)) + rng.normal(0, 1.0, n)
-    y += 4 * _wave(rng, t, 365.25) + 1.2 * _wave(rng, t, 13.66) + _spikes(rng, n, 12, 18)
-    return _gaps(rng, 4_512_330 + y / 1000, 0.04, 3, 45), None
+    y += (
+        4 * sine_wave(rng, t, 365.25) + 1.2 * sine_wave(rng, t, 13.66) + wild_spikes(rng, n, 12, 18)
+    )
+    return with_gaps(rng, 4_512_330 + y / 1000, 0.04, 3, 45), None
 
 
 def fossil_size(rng: Generator) -> Series:
     n = 110
     ages = np.cumsum(rng.lognormal(2.3, 0.8, n))
     error = rng.normal(0, 9 / np.sqrt(rng.integers(8, 50, n)))
-    return np.round(410 + _diffuse(rng, ages, 1.4) + error, 1), ages
+    return np.round(410 + diffusing(rng, ages, 1.4) + error, 1), ages
 
 
 def coin_price(rng: Generator) -> Series:
     n = 800
-    sd = 0.004 * np.exp(_stable(rng, n, 0.15, 0.95))
-    steps = sd * rng.standard_t(3, n) + _spikes(rng, n, 4, 0.06)
+    sd = 0.004 * np.exp(settled(rng, n, 0.15, 0.95))
+    steps = sd * rng.standard_t(3, n) + wild_spikes(rng, n, 4, 0.06)
     return 0.037 * np.exp(np.cumsum(steps)), None
 
 
@@ -128,14 +83,14 @@ def building_jobs(rng: Generator) -> Series:
     t = np.arange(n, dtype=float)
     a, b = np.cumsum(rng.normal(0, 0.7, (2, n)), axis=1)
     season = (-34 + a) * np.cos(np.pi * t / 2) + (9 + b) * np.sin(np.pi * t / 2)
-    return np.round(1250 + np.cumsum(1.5 + _stable(rng, n, 10, 0.45)) + season), None
+    return np.round(1250 + np.cumsum(1.5 + settled(rng, n, 10, 0.45)) + season), None
 
 
 def body_weight(rng: Generator) -> Series:
     n = 500
     week = np.resize([0.3, 0.1, 0.0, -0.1, -0.2, -0.15, 0.15], n)
-    y = 82 + np.cumsum(rng.normal(0, 0.15, n)) + _stable(rng, n, 0.2, 0.3) + week
-    return _gaps(rng, np.round(y, 1), 0.2, 2, 14), None
+    y = 82 + np.cumsum(rng.normal(0, 0.15, n)) + settled(rng, n, 0.2, 0.3) + week
+    return with_gaps(rng, np.round(y, 1), 0.2, 2, 14), None
 
 
 def herd_size(rng: Generator) -> Series:
@@ -150,28 +105,28 @@ def herd_size(rng: Generator) -> Series:
 def tide_gauge(rng: Generator) -> Series:
     n = 1440
     t = np.arange(n, dtype=float)
-    tide = 1.25 * _wave(rng, t, 12.4206) + 0.35 * _wave(rng, t, 23.9345)
-    y = 3.1 + tide + _stable(rng, n, 0.035, 0.94, df=4) + rng.normal(0, 0.015, n)
-    return _gaps(rng, np.round(y, 2), 0.005, 1, 50), None
+    tide = 1.25 * sine_wave(rng, t, 12.4206) + 0.35 * sine_wave(rng, t, 23.9345)
+    y = 3.1 + tide + settled(rng, n, 0.035, 0.94, df=4) + rng.normal(0, 0.015, n)
+    return with_gaps(rng, np.round(y, 2), 0.005, 1, 50), None
 
 
 def flu_visits(rng: Generator) -> Series:
     n = 520
-    peak = np.exp(4 * (_wave(rng, np.arange(n, dtype=float), 52.18) - 1))
-    return rng.poisson((60 + 520 * peak) * np.exp(_stable(rng, n, 0.12, 0.75))).astype(float), None
+    peak = np.exp(4 * (sine_wave(rng, np.arange(n, dtype=float), 52.18) - 1))
+    return rng.poisson((60 + 520 * peak) * np.exp(settled(rng, n, 0.12, 0.75))).astype(float), None
 
 
 def ocean_anomaly(rng: Generator) -> Series:
     n = 840
     warming = 0.9 * np.linspace(0, 1, n) ** 2.5
-    y = warming + _cycle(rng, n, 0.06, 44, 0.88) + rng.normal(0, 0.1, n)
+    y = warming + damped_cycle(rng, n, 0.06, 44, 0.88) + rng.normal(0, 0.1, n)
     return np.round(y - 0.3, 2), None
 
 
 def line_pressure(rng: Generator) -> Series:
     n = 1200
-    level = 415 + 22 * _after(rng, n, 0.2, 0.4) - 35 * _after(rng, n, 0.6, 0.85)
-    y = level + _stable(rng, n, 1.6, 0.88) + rng.normal(0, 0.7, n)
+    level = 415 + 22 * unit_step(rng, n, 0.2, 0.4) - 35 * unit_step(rng, n, 0.6, 0.85)
+    y = level + settled(rng, n, 1.6, 0.88) + rng.normal(0, 0.7, n)
     y[rng.choice(n, 5, replace=False)] = 0
     return np.round(y, 1), None
 
@@ -179,8 +134,8 @@ def line_pressure(rng: Generator) -> Series:
 def spot_power(rng: Generator) -> Series:
     n = 700
     week = np.resize([0.05, 0.07, 0.07, 0.06, 0.02, -0.1, -0.2], n)
-    bursts = _ar((rng.random(n) < 0.02) * rng.exponential(0.6, n), 0.5)
-    return np.round(52 * np.exp(week + bursts + _stable(rng, n, 0.08, 0.85)), 2), None
+    bursts = autoregress((rng.random(n) < 0.02) * rng.exponential(0.6, n), 0.5)
+    return np.round(52 * np.exp(week + bursts + settled(rng, n, 0.08, 0.85)), 2), None
 
 
 def star_brightness(rng: Generator) -> Series:
@@ -189,35 +144,35 @@ def star_brightness(rng: Generator) -> Series:
     seen = np.sort(rng.choice(nights[nights % 365 < 240], n, replace=False))
     days = 58000 + seen + rng.uniform(-0.12, 0.12, n)
     error = rng.normal(0, rng.uniform(0.01, 0.05, n))
-    return np.round(14.2 + _relax(rng, days, 0.14, 8) + error, 3), days
+    return np.round(14.2 + relaxing(rng, days, 0.14, 8) + error, 3), days
 
 
 def broadband_lines(rng: Generator) -> Series:
     n = 200
     curve = 12 + 60 / (1 + np.exp(-(np.arange(n) - rng.uniform(80, 120)) / 38))
-    return np.round(curve + _stable(rng, n, 1.1, 0.5), 1), None
+    return np.round(curve + settled(rng, n, 1.1, 0.5), 1), None
 
 
 def first_blossom(rng: Generator) -> Series:
     n = 60
-    y = 112 - 0.17 * np.arange(n) + _stable(rng, n, 4.5, 0.15)
-    return _gaps(rng, np.round(y), 0.05), 1964.0 + np.arange(n)
+    y = 112 - 0.17 * np.arange(n) + settled(rng, n, 4.5, 0.15)
+    return with_gaps(rng, np.round(y), 0.05), 1964.0 + np.arange(n)
 
 
 def road_deaths(rng: Generator) -> Series:
     n = 216
-    law = _after(rng, n, 0.4, 0.7)
+    law = unit_step(rng, n, 0.4, 0.7)
     season = np.resize([0, -12, -8, -13, -5, -7, -2, -1, 1, 9, 17, 21], n) / 100
     level = 0.0006 * np.arange(n) - 0.2 * law - 0.002 * np.cumsum(law)
-    rate = 420 * np.exp(level + season + _stable(rng, n, 0.04, 0.6))
+    rate = 420 * np.exp(level + season + settled(rng, n, 0.04, 0.6))
     return rng.poisson(rate).astype(float), None
 
 
 def factory_survey(rng: Generator) -> Series:
     n = 330
-    shocks = (1.9 - 1.0 * _after(rng, n, 0.3, 0.6)) * rng.standard_t(7, n)
+    shocks = (1.9 - 1.0 * unit_step(rng, n, 0.3, 0.6)) * rng.standard_t(7, n)
     shocks[rng.integers(n // 2, n - 20)] -= 11
-    return np.round(52 + _ar(shocks, 1.12, -0.29), 1), None
+    return np.round(52 + autoregress(shocks, 1.12, -0.29), 1), None
 
 
 SCENARIOS = [
