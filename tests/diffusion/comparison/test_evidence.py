@@ -223,3 +223,8 @@ def test_prior_weights_do_not_change_the_bayes_factors_at_uneven_times():
     ]
     first, second = (compare(values, times, models=each).log_bayes_factor for each in weights)
     np.testing.assert_allclose(first["stationary"], second["stationary"])
+
+
+@pytest.mark.xfail(strict=True, reason="The quadrature's error here is 0.84.")
+def test_long_white_noise_is_integrated_to_half_a_log_unit():
+    assert compare(np.random.default_rng(0).normal(size=16_000)).integration_error < 0.5
